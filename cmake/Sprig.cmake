@@ -1,0 +1,53 @@
+# Compiler settings and the helpers that every folder uses.
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# The build tree is laid out like an installation, so both find their plugins the same way.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib")
+
+# A fused multiply-add that the compiler chose would make the bits depend on which loop a row went through.
+add_compile_options(-Wall -Wextra -Wshadow -ffp-contract=off)
+add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64)
+if(SPRIG_WERROR)
+    add_compile_options(-Werror)
+endif()
+if(SPRIG_SANITIZE)
+    add_compile_options(-fsanitize=${SPRIG_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g)
+    add_link_options(-fsanitize=${SPRIG_SANITIZE})
+endif()
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
+
+add_library(sprig_headers INTERFACE)
+target_include_directories(sprig_headers INTERFACE ${PROJECT_SOURCE_DIR}/core/include)
+target_link_libraries(sprig_headers INTERFACE m)
+
+# Adds each folder under `parent` that has a CMakeLists.txt.
+function(sprig_add_subdirectories parent)
+    file(GLOB lists CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/${parent}/*/CMakeLists.txt)
+    foreach(list ${lists})
+        get_filename_component(folder ${list} DIRECTORY)
+        add_subdirectory(${folder})
+    endforeach()
+endfunction()
+
+# Builds lib/sprig/NAME.so from the public headers alone, as the target plugin_NAME, with its manifest.
+function(sprig_add_plugin name)
+    add_library(plugin_${name} MODULE ${ARGN})
+    target_link_libraries(plugin_${name} PRIVATE sprig_headers)
+    set_target_properties(plugin_${name} PROPERTIES
+        PREFIX "" OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/sprig)
+    set(manifest ${PROJECT_SOURCE_DIR}/plugins.d/${name}.yaml)
+    configure_file(${manifest} ${PROJECT_BINARY_DIR}/lib/sprig/plugins.d/${name}.yaml COPYONLY)
+    install(TARGETS plugin_${name} DESTINATION lib/sprig)
+    install(FILES ${manifest} DESTINATION lib/sprig/plugins.d)
+endfunction()

@@ -1,0 +1,4 @@
+name: cpu
+kind: backend
+library: ../cpu.so
+priority: 10

@@ -1,0 +1,4 @@
+name: none
+kind: drafter
+library: ../none.so
+priority: 0
