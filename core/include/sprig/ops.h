@@ -13,6 +13,7 @@
 #define SPRIG_MAX_PICKS 64      /* Logits that a pick returns for a row. */
 #define SPRIG_MAX_HADAMARD 4096 /* Values in a Hadamard block. */
 #define SPRIG_MAX_HEAD_WIDTH 512
+#define SPRIG_MAX_DELTA_WIDTH 256
 #define SPRIG_MAX_CONV_TAPS 8
 
 /* Each backend defines these three for itself. */

@@ -1,0 +1,42 @@
+/* Small helpers that the whole core uses. */
+#ifndef SPRIG_CORE_COMMON_H
+#define SPRIG_CORE_COMMON_H
+
+#include <sprig/base.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define out_of_memory(err) sprig_fail(err, SPRIG_NO_MEMORY, "out of memory")
+
+/* Makes room for `needed` elements in the array that `pointer` points to. On failure the array is as it was. */
+static inline bool array_reserve(void *pointer, size_t *capacity, size_t needed, size_t element)
+{
+    if (needed <= *capacity) return true;
+    size_t grown = needed < 2 * *capacity ? 2 * *capacity : needed + 16;
+    void *array;
+    memcpy(&array, pointer, sizeof array);
+    array = reallocarray(array, grown, element);
+    if (!array) return false;
+    memcpy(pointer, &array, sizeof array);
+    *capacity = grown;
+    return true;
+}
+
+static inline uint32_t min_u32(uint32_t a, uint32_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline uint32_t max_u32(uint32_t a, uint32_t b)
+{
+    return a > b ? a : b;
+}
+
+/* Reads a caller's sized struct, which may be older or newer than ours, or NULL. Absent fields become zero. */
+static inline void read_sized(void *to, size_t size, const void *from)
+{
+    memset(to, 0, size);
+    if (from) memcpy(to, from, min_u32(*(const uint32_t *)from, (uint32_t)size));
+}
+
+#endif

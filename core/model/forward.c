@@ -1,0 +1,59 @@
+#include "model/forward.h"
+
+#include "model/architecture.h"
+
+sprig_value_id forward_embed(sprig_graph *g, const sprig_file_info *file, sprig_value_id tokens)
+{
+    return graph_embed(g, &(sprig_scope){file, file->model, ""}, "embedding", tokens);
+}
+
+sprig_value_id forward_hidden(sprig_graph *g, const sprig_file_info *file, sprig_value_id tokens,
+                              sprig_value_id *streams)
+{
+    const architecture *family = architecture_find(file->architecture);
+    char prefix[32];
+    sprig_scope layer = {file, file->model, prefix};
+    uint32_t seen[2] = {0, 0};
+
+    sprig_value_id x = forward_embed(g, file, tokens);
+    for (uint32_t i = 0; i < file->model->layers; i++) {
+        (void)snprintf(prefix, sizeof prefix, "layers.%u.", i);
+        sprig_layer_kind kind = file->model->layer_kinds[i];
+        x = graph_add(g, x, family->mixer(g, &layer, kind, seen[kind]++, graph_norm(g, &layer, "mixer_norm", x)));
+        x = graph_add(g, x, block_feed_forward(g, &layer, graph_norm(g, &layer, "ffn_norm", x)));
+        if (streams) streams[i] = x;
+    }
+    return graph_norm(g, &(sprig_scope){file, file->model, ""}, "final_norm", x);
+}
+
+const sprig_tensor *forward_head(const sprig_file_info *file)
+{
+    const sprig_tensor *own = file_tensor(file, "", "output");
+    return own ? own : file_tensor(file, "", "embedding");
+}
+
+sprig_value_id forward_logits(sprig_graph *g, const sprig_file_info *file, sprig_value_id hidden)
+{
+    const sprig_tensor *head = forward_head(file);
+    return graph_project(g, &(sprig_scope){file, file->model, ""}, head ? head->name : "output",
+                         file->model->vocabulary, hidden);
+}
+
+sprig_cache_shape forward_cache_shape(const sprig_shape *shape, sprig_kv_type kv_type)
+{
+    sprig_cache_shape cache = {.size = sizeof cache, .kv_type = kv_type};
+    for (uint32_t i = 0; i < shape->layers; i++)
+        cache.delta_layers += shape->layer_kinds[i] == SPRIG_LAYER_DELTA;
+    cache.attention_layers = shape->layers - cache.delta_layers;
+    if (cache.attention_layers) {
+        cache.kv_heads = shape->kv_heads;
+        cache.head_width = shape->head_width;
+    }
+    if (cache.delta_layers) {
+        cache.key_heads = shape->delta_key_heads;
+        cache.value_heads = shape->delta_value_heads;
+        cache.delta_width = shape->delta_head_width;
+        cache.taps = shape->conv_taps;
+    }
+    return cache;
+}
