@@ -1,0 +1,4 @@
+name: gguf
+kind: format
+library: ../gguf.so
+priority: 10
