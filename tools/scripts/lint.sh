@@ -1,0 +1,54 @@
+# shellcheck shell=bash
+# The linters, over every file that git tracks or would track. They run in the repository's root.
+
+# project_files REGEX: matching paths, each ended by NUL.
+project_files() {
+    local file
+    if [[ -e .git ]]; then
+        git -c safe.directory="$PWD" ls-files -z --cached --others --exclude-standard
+    else
+        find . \( -path './build*' -o -name '.*_cache' -o -name __pycache__ \) -prune -o -type f -printf '%P\0'
+    fi | while IFS= read -r -d '' file; do
+        if [[ $file =~ $1 && -f $file ]]; then printf '%s\0' "$file"; fi
+    done
+}
+
+shell_files() {
+    local file
+    project_files '\.sh$'
+    project_files '(^|/)[^./]+$' | while IFS= read -r -d '' file; do
+        if sed -n '1{/^#!.*sh$/q0};q1' "$file" && [[ -s $file ]]; then printf '%s\0' "$file"; fi
+    done
+}
+
+# compiled_files BUILD: the C files in the compile database, since clang-tidy needs each one's flags.
+compiled_files() {
+    local file
+    project_files '\.c$' | while IFS= read -r -d '' file; do
+        if grep -qF "\"file\": \"$PWD/$file\"" "$1/compile_commands.json"; then printf '%s\0' "$file"; fi
+    done
+}
+
+lint_format() {
+    project_files '\.(c|h|cu|cuh)$' | xargs -0 -r clang-format --dry-run --Werror
+}
+
+lint_shell() {
+    shell_files | xargs -0 -r shellcheck --external-sources
+}
+
+# lint_python VENV
+lint_python() {
+    local status=0
+    project_files '\.py$' | xargs -0 -r "$1/bin/ruff" check --quiet --no-cache || status=1
+    project_files '\.py$' | xargs -0 -r "$1/bin/ruff" format --quiet --no-cache --diff || status=1
+    project_files '\.py$' | sed -zE '/(^|\/)(test_[^/]*|conftest)\.py$/d; /^tests\//d' |
+        xargs -0 -r "$1/bin/mypy" --disallow-untyped-defs --ignore-missing-imports --cache-dir "$1/mypy" || status=1
+    return "$status"
+}
+
+# lint_tidy BUILD
+lint_tidy() {
+    compiled_files "$1" | xargs -0 -r -n 1 -P "$(nproc)" clang-tidy --quiet -p "$1" 2>&1 |
+        sed -E '/^[0-9]+ warnings? generated\.$/d'
+}
