@@ -1,0 +1,10 @@
+/* Each is defined in the file of its name. */
+#ifndef SPRIG_CLI_COMMANDS_H
+#define SPRIG_CLI_COMMANDS_H
+
+#include "arguments.h"
+
+extern const command run_command, chat_command, score_command, tokenize_command, inspect_command, plugins_command,
+    bench_command, pull_command, check_command;
+
+#endif

@@ -1,0 +1,43 @@
+/* Standard output, standard error and Ctrl-C. */
+#ifndef SPRIG_CLI_CONSOLE_H
+#define SPRIG_CLI_CONSOLE_H
+
+#include "arguments.h"
+
+#include <jansson.h>
+
+extern const flag json_flags[];
+
+void console_error(const sprig_error *err);
+/* Puts `name` before the message of a failure, unless it is there already. Returns `status`. */
+sprig_status blame(const char *name, sprig_status status, sprig_error *err);
+
+/* Writes to standard output at once. False when that no longer works. */
+bool console_write(sprig_string text);
+/* Fails if any output was lost, except to a reader that has gone away. */
+sprig_status console_finish(sprig_error *err);
+/* Prints `object` on one line, and releases it. NULL counts as running out of memory. */
+sprig_status console_json(json_t *object, sprig_error *err);
+
+/* From now on SIGINT and SIGTERM are only noted. A second one, before the first is cleared, ends the program. */
+void console_catch_interrupts(void);
+/* The signal that was noted, or 0. */
+int console_interrupt(void);
+void console_clear_interrupt(void);
+
+typedef struct short_text {
+    char text[128];
+} short_text;
+
+/* Such as "1.27 GB", in powers of 1000. */
+short_text format_bytes(uint64_t bytes);
+/* Text from an untrusted file, cut short and without control characters. */
+short_text printable(const char *text);
+
+/* null for what JSON cannot hold. */
+json_t *json_figure(double value);
+/* Any bytes, such as a path; null for NULL. Bytes outside ASCII become '?' unless all of it is UTF-8. */
+json_t *json_label(const char *text);
+json_t *json_ids(const int32_t *ids, uint32_t count);
+
+#endif

@@ -1,0 +1,22 @@
+/* The models that have short names. */
+#ifndef SPRIG_CLI_CATALOG_H
+#define SPRIG_CLI_CATALOG_H
+
+#include <stdint.h>
+
+typedef struct catalog_entry {
+    const char *name;
+    const char *alias; /* The model's plain name, on its preferred file; or NULL. */
+    const char *repository;
+    const char *file; /* NULL for the repository's folder. */
+    uint64_t bytes;
+    const char *sha256; /* With NULL, the hub's listing gives sizes and hashes. */
+} catalog_entry;
+
+/* Ends with a NULL name. */
+extern const catalog_entry catalog[];
+
+/* By name or alias, in any case. NULL if there is none. */
+const catalog_entry *catalog_find(const char *name);
+
+#endif

@@ -1,0 +1,74 @@
+#include "language.h"
+
+#include "console.h"
+
+#include <math.h>
+
+static const char paragraph[] =
+    "The old man lived in a small house by the sea. Every morning he opened the window and looked at the sun, and "
+    "then he walked to the village to buy bread and milk. One winter night a storm came, and in the morning there was "
+    "snow on the road. The man did not mind. He made a fire, put a pot of water on it, and waited for the weather to "
+    "turn. When spring came, the trees were green again, and the children of the village asked him to tell them a "
+    "story. He said that he had only one story, and that they had all heard it before.";
+
+double token_loss(const float *logits, uint32_t count, int32_t token)
+{
+    float highest = logits[0];
+    for (uint32_t i = 1; i < count; i++)
+        highest = logits[i] > highest ? logits[i] : highest;
+    double sum = 0;
+    for (uint32_t i = 0; i < count; i++)
+        sum += expf(logits[i] - highest);
+    return log(sum) + highest - logits[token];
+}
+
+typedef struct tally {
+    sprig_tokens tokens;
+    uint32_t vocabulary;
+    double loss, log_rank;
+} tally;
+
+static sprig_status tally_row(void *user, uint32_t position, const float *logits, const float *hidden, sprig_error *err)
+{
+    (void)hidden, (void)err;
+    tally *t = user;
+    if (position + 1 == t->tokens.count) return SPRIG_OK;
+    int32_t next = t->tokens.ids[position + 1];
+    /* Ties and NaN count against the model. */
+    uint32_t rank = 0;
+    for (uint32_t i = 0; i < t->vocabulary; i++)
+        rank += !(logits[i] < logits[next]);
+    t->log_rank += log(rank);
+    t->loss += token_loss(logits, t->vocabulary, next);
+    return SPRIG_OK;
+}
+
+/* Guessing puts the right token at a typical (geometric mean) rank of V / e, and a model must beat the square root of
+ * V. Ranks are used because the loss would also fail a small model that knows the language and is too sure. */
+static void judge(const tally *t, language_verdict *verdict)
+{
+    double rank = exp(t->log_rank / (t->tokens.count - 1)), limit = sqrt(t->vocabulary);
+    verdict->perplexity = exp(t->loss / (t->tokens.count - 1));
+    verdict->passed = rank < limit && isfinite(verdict->perplexity);
+    (void)snprintf(verdict->summary, sizeof verdict->summary,
+                   "reads as %s: the right token typically ranks %.1f of %u (the limit is %.0f), perplexity %.4g",
+                   verdict->passed ? "language" : "noise", rank, t->vocabulary, limit, verdict->perplexity);
+}
+
+sprig_status language_check(session *s, language_verdict *verdict, sprig_error *err)
+{
+    tally t = {.vocabulary = session_shape(s)->vocabulary};
+    sprig_status status = session_tokenize(s, s->path, (sprig_string){paragraph, sizeof paragraph - 1}, &t.tokens, err);
+    if (status == SPRIG_OK) status = session_open_engine(s, (sprig_engine_limits){.scoring = true}, err);
+    if (status == SPRIG_OK) {
+        uint32_t context = sprig_engine_describe(s->engine)->context;
+        if (t.tokens.count > context) t.tokens.count = context;
+        status = t.tokens.count < 16 ? sprig_fail(err, SPRIG_INVALID, "too few tokens fit to judge the model by")
+                                     : sprig_engine_score(s->engine, t.tokens.ids, t.tokens.count, tally_row, &t, err);
+    }
+    if (status == SPRIG_OK) judge(&t, verdict);
+    sprig_tokens_free(&t.tokens);
+    sprig_engine_close(s->engine);
+    s->engine = NULL;
+    return blame(s->path, status, err);
+}

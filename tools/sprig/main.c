@@ -1,0 +1,76 @@
+#include "commands.h"
+#include "console.h"
+
+#include <signal.h>
+#include <sprig/sprig.h>
+
+enum { EXIT_DONE, EXIT_FAILED, EXIT_MISUSED, EXIT_SIGNALLED = 128 };
+
+static const command *const commands[] = {
+    &run_command,      &chat_command,    &pull_command,  &bench_command,   &score_command,
+    &tokenize_command, &inspect_command, &check_command, &plugins_command, NULL,
+};
+
+static void print_overview(FILE *to)
+{
+    fputs("Usage: sprig COMMAND [OPTIONS]\n\nRuns ternary and other low-bit language models.\n\nCommands:\n", to);
+    for (const command *const *c = commands; *c; c++)
+        fprintf(to, "  %-10s %s\n", (*c)->name, (*c)->summary);
+    fputs("\nTry: sprig run -p \"Why is the sky blue?\"\n"
+          "`sprig COMMAND --help` lists a command's options, and `sprig --version` prints the version.\n",
+          to);
+}
+
+static sprig_status find_command(arguments *args, const char *name, const command **out, sprig_error *err)
+{
+    nearest_word nearest = {.word = name};
+    for (const command *const *c = commands; (*out = *c); c++) {
+        if (strcmp(name, (*c)->name) == 0) return SPRIG_OK;
+        nearest_offer(&nearest, (*c)->name);
+    }
+    nearest_offer(&nearest, "--help");
+    nearest_offer(&nearest, "--version");
+    if (nearest.best) return usage_error(args, err, "unknown command '%s'; did you mean '%s'?", name, nearest.best);
+    return usage_error(args, err, "unknown command '%s'; see `sprig --help`", name);
+}
+
+static sprig_status dispatch(arguments *args, int count, char **words, sprig_error *err)
+{
+    if (strcmp(words[0], "--version") == 0 || strcmp(words[0], "-V") == 0) {
+        printf("sprig %s\n", sprig_version());
+        return SPRIG_OK;
+    }
+    bool help = strcmp(words[0], "help") == 0 || strcmp(words[0], "--help") == 0 || strcmp(words[0], "-h") == 0;
+    if (help && count == 1) {
+        print_overview(stdout);
+        return SPRIG_OK;
+    }
+    const command *chosen = NULL;
+    sprig_status status = find_command(args, words[help ? 1 : 0], &chosen, err);
+    if (status == SPRIG_OK && !help) status = arguments_parse(args, chosen, count - 1, words + 1, err);
+    if (status != SPRIG_OK) return status;
+    if (!help && !arguments_find(args, "--help")) return chosen->main(args, err);
+    command_print_help(chosen);
+    return SPRIG_OK;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 2) {
+        print_overview(stderr);
+        return EXIT_MISUSED;
+    }
+    /* Both then show up as failed writes, which leave time to tidy up. */
+    (void)signal(SIGPIPE, SIG_IGN);
+    (void)signal(SIGXFSZ, SIG_IGN);
+
+    arguments args = {0};
+    sprig_error err = {{0}};
+    sprig_status status = dispatch(&args, argc - 1, argv + 1, &err);
+    arguments_free(&args);
+    if (console_interrupt()) return EXIT_SIGNALLED + console_interrupt();
+    if (status == SPRIG_OK) status = console_finish(&err);
+    if (status == SPRIG_OK) return EXIT_DONE;
+    console_error(&err);
+    return args.misused ? EXIT_MISUSED : EXIT_FAILED;
+}

@@ -1,0 +1,144 @@
+#include "commands.h"
+#include "console.h"
+#include "generate.h"
+#include "input.h"
+
+static const flag run_flags[] = {
+    {"--messages", NULL, "FILE", .help = "A JSON array of chat messages, or an object with `messages` and `tools`"},
+    {"--raw", .help = "Continue the text as it stands, with no chat template"},
+    {"--ignore-eos", .help = "Go on past stop tokens"},
+    {"--json", .help = "Print the reply and its figures as one JSON object"},
+    {0},
+};
+
+/* The template's variables, from a --messages file. */
+static sprig_status parse_messages(const input *in, json_t **out, sprig_error *err)
+{
+    json_error_t problem;
+    json_t *root = json_loadb(in->text.data, in->text.length, JSON_ALLOW_NUL | JSON_DECODE_ANY, &problem);
+    if (!root)
+        return sprig_fail(err, SPRIG_BAD_FILE, "%s:%d: not valid JSON: %s", in->name, problem.line, problem.text);
+    *out = json_is_array(root) ? json_pack("{so}", "messages", root) : root;
+    const json_t *messages = json_object_get(*out, "messages");
+    if (!json_array_size(messages))
+        return sprig_fail(err, SPRIG_BAD_FILE, "%s: expected an array of messages, or an object with `messages`",
+                          in->name);
+    for (size_t i = 0; i < json_array_size(messages); i++)
+        if (!json_is_string(json_object_get(json_array_get(messages, i), "role")))
+            return sprig_fail(err, SPRIG_BAD_FILE, "%s: message %zu has no `role`", in->name, i + 1);
+    return SPRIG_OK;
+}
+
+/* Leaves *variables NULL for --raw. */
+static sprig_status read_request(arguments *args, input *in, json_t **variables, sprig_error *err)
+{
+    const char *const needing_template[] = {"--messages", "--system", "--think", "--no-think", NULL};
+    sprig_status status = arguments_exclude(args, "--raw", needing_template, err);
+    if (status == SPRIG_OK) status = input_read(in, args, "--messages", err);
+    if (status != SPRIG_OK) return status;
+    if (!in->text.length) return sprig_fail(err, SPRIG_INVALID, "%s is empty", in->name);
+    if (arguments_find(args, "--raw")) return SPRIG_OK;
+    if (arguments_find(args, "--messages")) return parse_messages(in, variables, err);
+    *variables = json_pack("{s[{ss ss%}]}", "messages", "role", "user", "content", in->text.data, in->text.length);
+    return *variables ? SPRIG_OK : sprig_fail(err, SPRIG_NO_MEMORY, "%s: out of memory", in->name);
+}
+
+static const char *finish_name(uint32_t finish)
+{
+    switch (finish) {
+    case SPRIG_FINISH_STOP: return "stop";
+    case SPRIG_FINISH_LENGTH: return "length";
+    case SPRIG_FINISH_CONTEXT: return "context";
+    default: return "interrupted";
+    }
+}
+
+static json_t *describe_reply(const session *s, const generation *g)
+{
+    const sprig_result *result = sprig_job_result(g->job);
+    const sprig_engine_info *engine = sprig_engine_describe(s->engine);
+    sprig_string text = buffer_view(&g->text), reasoning = buffer_view(&g->reasoning);
+    // clang-format off
+    return json_pack("{so so ss% ss% ss sI ss ss sI sI sI so so}",
+        "prompt_tokens", json_ids(g->prompt.ids, g->prompt.count),
+        "tokens", json_ids(result->tokens, result->token_count),
+        "text", text.data, text.length,
+        "reasoning", reasoning.data, reasoning.length,
+        "finish", finish_name(result->finish),
+        "seed", (json_int_t)g->seed,
+        "backend", engine->backend,
+        "drafter", engine->drafter,
+        "rounds", (json_int_t)result->rounds,
+        "drafted", (json_int_t)result->drafted,
+        "accepted", (json_int_t)result->accepted,
+        "prefill_tps", json_figure(prefill_rate(result, g->prompt.count)),
+        "decode_tps", json_figure(decode_rate(result)));
+    // clang-format on
+}
+
+static sprig_status reply_to(session *s, const arguments *args, generation *g, sprig_error *err)
+{
+    g->streamed = !arguments_find(args, "--json");
+    sprig_status status =
+        session_open_engine(s, (sprig_engine_limits){.chunk = arguments_count(args, "--chunk", 0)}, err);
+    if (status != SPRIG_OK) return status;
+    console_catch_interrupts();
+    status = generate(s, args, g, err);
+    if (status == SPRIG_OK && !g->streamed) status = console_json(describe_reply(s, g), err);
+    if (status == SPRIG_OK) generation_print_figures(s, g);
+    generation_free(g);
+    return status;
+}
+
+static sprig_status continue_text(session *s, const arguments *args, const input *in, sprig_error *err)
+{
+    generation g = {.source = in->name, .mode = SPRIG_REPLY_RAW};
+    sprig_status status = session_tokenize(s, in->name, buffer_view(&in->text), &g.prompt, err);
+    if (status == SPRIG_OK) status = reply_to(s, args, &g, err);
+    sprig_tokens_free(&g.prompt);
+    return status;
+}
+
+static sprig_status answer(session *s, const arguments *args, const char *source, json_t *variables,
+                           thinking_choice thinking, sprig_error *err)
+{
+    sprig_prompt *prompt = NULL;
+    sprig_status status = session_open_template(s, err);
+    if (status == SPRIG_UNAVAILABLE && s->tokenizer) return sprig_fail(err, status, "%s; try --raw", err->message);
+    if (status != SPRIG_OK) return status;
+    status = render_conversation(s, args, variables, thinking, &prompt, err);
+    if (status != SPRIG_OK) return sprig_fail(err, status, "%s, for %s: %s", source, s->path, err->message);
+    generation g = {.source = source, .prompt = prompt->tokens};
+    g.mode = prompt->thinking ? SPRIG_REPLY_THINKING : SPRIG_REPLY_ANSWER;
+    status = reply_to(s, args, &g, err);
+    sprig_prompt_free(prompt);
+    return status;
+}
+
+static sprig_status run_main(arguments *args, sprig_error *err)
+{
+    session s = {0};
+    input in = {0};
+    json_t *variables = NULL;
+    thinking_choice thinking = THINKING_UNSET;
+    sprig_status status = thinking_from_arguments(args, &thinking, err);
+    if (status == SPRIG_OK) status = session_configure(&s, args, err);
+    if (status == SPRIG_OK) status = read_request(args, &in, &variables, err);
+    if (status == SPRIG_OK) status = session_open_runtime(&s, err);
+    if (status == SPRIG_OK) status = session_open_model(&s, NULL, err);
+    if (status == SPRIG_OK)
+        status = variables ? answer(&s, args, in.name, variables, thinking, err) : continue_text(&s, args, &in, err);
+    session_close(&s);
+    json_decref(variables);
+    buffer_free(&in.text);
+    return status;
+}
+
+const command run_command = {
+    "run",
+    "[MODEL]",
+    "Answer one prompt",
+    "The answer goes to standard output, and reasoning and figures to standard error.\n" MODEL_HELP,
+    {prompt_flags, run_flags, reply_flags, config_flags, engine_flags, chunk_flags},
+    run_main,
+};

@@ -1,0 +1,191 @@
+#include "session.h"
+
+#include "console.h"
+#include "hub/hub.h"
+
+#include <stdlib.h>
+
+const flag config_flags[] = {
+    {"--config", "-c", "FILE", .help = "Read a pipeline file"},
+    {"--set", NULL, "KEY.PATH=VALUE", .help = "Change one setting, such as kv_dtype=int8; may be repeated"},
+    {0},
+};
+
+const flag engine_flags[] = {
+    {"--backend", NULL, "NAME", .help = "Use this backend and no other"},
+    {"--drafter", NULL, "NAME", .help = "Use this drafter, or none"},
+    {"--head", NULL, "PATH", .help = "The drafter's weights"},
+    {"--draft-tokens", NULL, "N|auto", .help = "How many tokens to draft each round"},
+    {"--threads", NULL, "N", .help = "How many CPU threads to use"},
+    {"--context", NULL, "N", .help = "The most tokens in a sequence, such as 8K"},
+    {0},
+};
+
+const flag chunk_flags[] = {{"--chunk", NULL, "N", "Read the prompt N tokens at a time", FLAG_WHOLE, 1, 1 << 20}, {0}};
+
+typedef struct shorthand {
+    const char *flag, *key;
+} shorthand;
+
+/* Choosing a plugin may drop the settings of the one before, so the choices are applied first. */
+static const shorthand choices[] = {{"--backend", "backend"}, {"--drafter", "drafter.plugin"}, {0}};
+static const shorthand settings[] = {
+    {"--threads", "backend.threads"},
+    {"--head", "drafter.head"},
+    {"--draft-tokens", "drafter.draft_tokens"},
+    {"--context", "context"},
+    {0},
+};
+
+static sprig_status apply_shorthands(session *s, arguments *args, const shorthand *list, sprig_error *err)
+{
+    for (; list->flag; list++) {
+        const char *value = arguments_text(args, list->flag);
+        if (value && sprig_config_set(s->config, list->key, value, err) != SPRIG_OK)
+            return usage_error(args, err, "%s %s: %s", list->flag, value, err->message);
+    }
+    return SPRIG_OK;
+}
+
+static sprig_status apply_assignment(session *s, arguments *args, const char *assignment, sprig_error *err)
+{
+    const char *equals = strchr(assignment, '=');
+    if (!equals || equals == assignment) return usage_error(args, err, "--set takes KEY=VALUE, not '%s'", assignment);
+    char *key = strndup(assignment, (size_t)(equals - assignment));
+    if (!key) return sprig_fail(err, SPRIG_NO_MEMORY, "out of memory");
+    sprig_status status = sprig_config_set(s->config, key, equals + 1, err);
+    free(key);
+    return status == SPRIG_OK ? status : usage_error(args, err, "--set %s: %s", assignment, err->message);
+}
+
+sprig_status session_configure(session *s, arguments *args, sprig_error *err)
+{
+    s->verbose = arguments_find(args, "--verbose") != NULL;
+    s->config = sprig_config_new();
+    if (!s->config) return sprig_fail(err, SPRIG_NO_MEMORY, "out of memory");
+    sprig_status status = SPRIG_OK;
+    for (size_t i = 0; status == SPRIG_OK && i < args->count; i++)
+        if (strcmp(args->given[i].flag->name, "--config") == 0)
+            status = sprig_config_load(s->config, args->given[i].text, err);
+    if (status == SPRIG_OK) status = sprig_config_load_environment(s->config, err);
+    if (status == SPRIG_OK) status = apply_shorthands(s, args, choices, err);
+    for (size_t i = 0; status == SPRIG_OK && i < args->count; i++)
+        if (strcmp(args->given[i].flag->name, "--set") == 0)
+            status = apply_assignment(s, args, args->given[i].text, err);
+    if (status == SPRIG_OK) status = apply_shorthands(s, args, settings, err);
+    if (status == SPRIG_OK && args->operand && sprig_config_set(s->config, "model", args->operand, err) != SPRIG_OK)
+        return usage_error(args, err, "%s", err->message);
+    return status;
+}
+
+static void print_log(void *user, sprig_log_level level, const char *line)
+{
+    const session *s = user;
+    if (level != SPRIG_LOG_DEBUG || s->verbose)
+        fprintf(stderr, "%s: %s\n", level == SPRIG_LOG_WARNING ? "warning" : "note", line);
+}
+
+sprig_status session_open_runtime(session *s, sprig_error *err)
+{
+    return sprig_runtime_open(s->config, print_log, s, &s->runtime, err);
+}
+
+sprig_status session_open_model(session *s, const char *name, sprig_error *err)
+{
+    if (!name) name = sprig_config_model(s->config);
+    sprig_status status = name ? hub_locate(name, s->path, err) : hub_pull(HUB_DEFAULT_MODEL, s->path, err);
+    if (status != SPRIG_OK) return status;
+    return blame(s->path, sprig_model_open(s->runtime, s->path, &s->model, err), err);
+}
+
+sprig_status session_open(session *s, arguments *args, sprig_error *err)
+{
+    sprig_status status = session_configure(s, args, err);
+    if (status == SPRIG_OK) status = session_open_runtime(s, err);
+    return status == SPRIG_OK ? session_open_model(s, NULL, err) : status;
+}
+
+sprig_status session_open_tokenizer(session *s, sprig_error *err)
+{
+    if (s->tokenizer) return SPRIG_OK;
+    const sprig_vocabulary *vocabulary = NULL;
+    sprig_status status = sprig_model_vocabulary(s->model, &vocabulary, err);
+    if (status == SPRIG_OK) status = sprig_tokenizer_open(vocabulary, &s->tokenizer, err);
+    return blame(s->path, status, err);
+}
+
+sprig_status session_open_template(session *s, sprig_error *err)
+{
+    sprig_status status = session_open_tokenizer(s, err);
+    if (status != SPRIG_OK) return status;
+    return blame(s->path, sprig_template_open(s->tokenizer, (sprig_string){0}, &s->chat_template, err), err);
+}
+
+sprig_status session_open_engine(session *s, sprig_engine_limits limits, sprig_error *err)
+{
+    limits.size = sizeof limits;
+    return blame(s->path, sprig_engine_open(s->runtime, s->model, &limits, &s->engine, err), err);
+}
+
+void session_close(session *s)
+{
+    sprig_engine_close(s->engine);
+    sprig_template_close(s->chat_template);
+    sprig_tokenizer_close(s->tokenizer);
+    sprig_model_close(s->model);
+    sprig_runtime_close(s->runtime);
+    sprig_config_close(s->config);
+    *s = (session){0};
+}
+
+const sprig_shape *session_shape(const session *s)
+{
+    const sprig_file_info *info = sprig_model_info(s->model);
+    return info->model ? info->model : info->head;
+}
+
+sprig_status session_tokenize(session *s, const char *name, sprig_string text, sprig_tokens *out, sprig_error *err)
+{
+    sprig_status status = session_open_tokenizer(s, err);
+    if (status != SPRIG_OK) return status;
+    return blame(name, sprig_tokenize(s->tokenizer, text, SPRIG_READ_MARKERS | SPRIG_ADD_BOS, out, err), err);
+}
+
+sprig_status session_finish_job(session *s, sprig_job *job, sprig_error *err)
+{
+    sprig_status status = SPRIG_OK;
+    while (status == SPRIG_OK && sprig_job_result(job)->finish == SPRIG_RUNNING && !console_interrupt())
+        status = sprig_engine_step(s->engine, err);
+    const sprig_result *result = sprig_job_result(job);
+    if (status == SPRIG_OK && result->finish == SPRIG_FINISH_ERROR)
+        status = sprig_fail(err, SPRIG_DEVICE, "%s", result->error);
+    return blame(s->path, status, err);
+}
+
+uint32_t shape_delta_layers(const sprig_shape *shape)
+{
+    uint32_t count = 0;
+    for (uint32_t i = 0; shape->layer_kinds && i < shape->layers; i++)
+        count += shape->layer_kinds[i] == SPRIG_LAYER_DELTA;
+    return count;
+}
+
+uint64_t shape_state_bytes(const sprig_shape *shape)
+{
+    uint64_t width = shape->delta_head_width,
+             channels = (2 * shape->delta_key_heads + shape->delta_value_heads) * width;
+    return shape_delta_layers(shape) * (shape->delta_value_heads * width * width + channels * shape->conv_taps) *
+           sizeof(float);
+}
+
+uint64_t shape_cache_bytes(const sprig_shape *shape)
+{
+    return (uint64_t)(shape->layers - shape_delta_layers(shape)) * 2 * shape->kv_heads * shape->head_width *
+           sizeof(uint16_t);
+}
+
+uint64_t session_checkpoint_bytes(const session *s)
+{
+    enum { CHECKPOINTS = 4, MARGIN = 4 << 20 };
+    return CHECKPOINTS * (shape_state_bytes(session_shape(s)) + MARGIN);
+}

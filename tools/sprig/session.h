@@ -1,0 +1,57 @@
+/* From the shared options to a model on a device, in steps, so that a command pays only for those that it needs. */
+#ifndef SPRIG_CLI_SESSION_H
+#define SPRIG_CLI_SESSION_H
+
+#include "arguments.h"
+
+#include <limits.h>
+#include <sprig/sprig.h>
+#include <sprig/text.h>
+
+#define MODEL_HELP                                                                                                     \
+    "MODEL is a path, hf:OWNER/REPO[/FILE] or a name from `sprig pull --list`, and is downloaded if need be."
+
+extern const flag config_flags[], engine_flags[], chunk_flags[];
+
+/* Starts zeroed. Steps fill it from the top down, and their errors name the model. */
+typedef struct session {
+    sprig_config *config;
+    sprig_runtime *runtime;
+    char path[PATH_MAX]; /* The model's, on this machine. */
+    sprig_model *model;
+    sprig_tokenizer *tokenizer;
+    sprig_template *chat_template;
+    sprig_engine *engine;
+    bool verbose;
+} session;
+
+/* Reads -c FILE, the environment and the flags, in that order. `config` may be changed before the next step. */
+sprig_status session_configure(session *s, arguments *args, sprig_error *err);
+sprig_status session_open_runtime(session *s, sprig_error *err);
+/* `name` is anything that MODEL may be; NULL takes the configured model, or else the default. */
+sprig_status session_open_model(session *s, const char *name, sprig_error *err);
+/* The three steps above, with the command's operand as the model. */
+sprig_status session_open(session *s, arguments *args, sprig_error *err);
+
+sprig_status session_open_tokenizer(session *s, sprig_error *err);
+/* Opens the tokenizer too. */
+sprig_status session_open_template(session *s, sprig_error *err);
+/* Fills in the size of `limits`. */
+sprig_status session_open_engine(session *s, sprig_engine_limits limits, sprig_error *err);
+/* Safe after any step, failed or not. */
+void session_close(session *s);
+
+const sprig_shape *session_shape(const session *s);
+/* Text as it stands, with chat markers read as control tokens. `name` is for errors. */
+sprig_status session_tokenize(session *s, const char *name, sprig_string text, sprig_tokens *out, sprig_error *err);
+/* Steps until the job has finished or Ctrl-C is pressed. */
+sprig_status session_finish_job(session *s, sprig_job *job, sprig_error *err);
+
+uint32_t shape_delta_layers(const sprig_shape *shape);
+/* What one sequence keeps: the recurrent state in all, and a BF16 cache for each token. */
+uint64_t shape_state_bytes(const sprig_shape *shape);
+uint64_t shape_cache_bytes(const sprig_shape *shape);
+/* A budget that holds the few checkpoints of one conversation. */
+uint64_t session_checkpoint_bytes(const session *s);
+
+#endif
