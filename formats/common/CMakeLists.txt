@@ -2,3 +2,7 @@
 add_library(format_common STATIC architecture.c container.c input.c views.c vocabulary.c)
 target_include_directories(format_common PUBLIC .)
 target_link_libraries(format_common PUBLIC sprig_headers)
+
+# Apart, so that only the plugins that read JSON need Jansson.
+add_library(format_hf STATIC hf_config.c hf_pipeline.c hf_tokenizer.c json.c)
+target_link_libraries(format_hf PUBLIC format_common PkgConfig::JANSSON)

@@ -1,0 +1,146 @@
+/* The safetensors format: a Hugging Face or MLX folder, given itself or by a file in it. */
+#include "folder.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
+static bool holds_weights(const char *path)
+{
+    return folder_has(path, SINGLE_FILE) || folder_has(path, INDEX_FILE);
+}
+
+static bool starts_as_weights(const uint8_t *start, size_t length)
+{
+    return length > 8 && start[8] == '{' && little_endian(start, 8) <= UINT32_MAX;
+}
+
+static void parent_of(const char *path, char parent[PATH_MAX])
+{
+    int length = (int)(base_name(path) - path);
+    (void)snprintf(parent, PATH_MAX, "%.*s", length > 1 ? length - 1 : 1, length ? path : ".");
+}
+
+static bool recognises(const char *path, const uint8_t *start, size_t length)
+{
+    if (!start) return holds_weights(path) || folder_has(path, "config.json");
+    if (starts_as_weights(start, length)) return true;
+    char parent[PATH_MAX];
+    parent_of(path, parent);
+    sprig_string text = document_text((document){path, {(const char *)start, length}});
+    return text.length && text.data[0] == '{' && holds_weights(parent);
+}
+
+static bool find_folder(folder *f)
+{
+    sprig_file *file = f->file;
+    struct stat status;
+    if (stat(file->path, &status) == 0 && S_ISDIR(status.st_mode)) {
+        int length = (int)strlen(file->path);
+        while (length > 1 && file->path[length - 1] == '/')
+            length--;
+        f->path = file_print(file, "%.*s", length, file->path);
+        return f->path;
+    }
+    const input *in = input_open(file, file->path);
+    uint8_t start[9];
+    if (!in || !input_load(file, in, 0, start, in->size < sizeof start ? in->size : sizeof start)) return false;
+    if (starts_as_weights(start, in->size)) f->given = base_name(file->path);
+    char parent[PATH_MAX];
+    parent_of(file->path, parent);
+    f->path = file_print(file, "%s", parent);
+    return f->path;
+}
+
+/* The folder's name; in a Hugging Face cache, where that is a hash, the repository's. */
+static const char *model_name(const folder *f)
+{
+    char resolved[PATH_MAX];
+    const char *path = realpath(f->path, resolved) ? resolved : f->path;
+    const char *start = strstr(path, "/models--"), *end = start ? strstr(start, "/snapshots/") : NULL;
+    if (!end) return file_print(f->file, "%s", base_name(path));
+    for (const char *dashes = start; dashes && dashes < end; dashes = strstr(start, "--"))
+        start = dashes + 2;
+    return file_print(f->file, "%.*s", (int)(end - start), start);
+}
+
+static void release_json(void *json)
+{
+    json_decref(json);
+}
+
+static bool read_config(folder *f)
+{
+    sprig_file *file = f->file;
+    document text = folder_read(f, "config.json", true);
+    f->config = file_ok(file) ? document_parse(file, text) : NULL;
+    document_release(text);
+    if (!f->config || !file_own(file, f->config, release_json)) return false;
+    f->architecture = hf_read_config(file, f->config);
+    if (!f->architecture || !mlx_check_config(f)) return false;
+
+    text = folder_read(f, "generation_config.json", false);
+    bool read = file_ok(file) && hf_read_sampling(file, text);
+    document_release(text);
+    return read;
+}
+
+static bool read_vocabulary(sprig_file *file, sprig_vocabulary *out)
+{
+    const folder *f = file->context;
+    hf_tokenizer_files files = {
+        .tokenizer = folder_read(f, "tokenizer.json", true),
+        .tokenizer_config = folder_read(f, "tokenizer_config.json", false),
+        .generation_config = folder_read(f, "generation_config.json", false),
+        .chat_template = folder_read(f, "chat_template.jinja", false),
+        .config = f->config,
+    };
+    bool read = file_ok(file) && hf_read_tokenizer(file, &files, out);
+    document_release(files.tokenizer);
+    document_release(files.tokenizer_config);
+    document_release(files.generation_config);
+    document_release(files.chat_template);
+#ifdef __GLIBC__
+    /* The parsed JSON was a million small blocks, which glibc would otherwise keep from the system. */
+    (void)malloc_trim(0);
+#endif
+    return read;
+}
+
+static bool load(sprig_file *file)
+{
+    folder *f = file_alloc(file, 1, sizeof *f);
+    if (!f) return false;
+    f->file = file;
+    file->context = f;
+    if (!find_folder(f) || !read_config(f) || !shards_read(f)) return false;
+    file->subject = file->path;
+    file->info.name = model_name(f);
+    if (folder_has(f->path, "tokenizer.json")) file->load_vocabulary = read_vocabulary;
+    return folder_bind(f) && file_ok(file);
+}
+
+static sprig_status open_folder(const sprig_host *host, const char *path, const sprig_options *options,
+                                sprig_file **out, sprig_error *err)
+{
+    (void)options;
+    return file_open(host, path, load, out, err);
+}
+
+const sprig_plugin *sprig_plugin_entry(void)
+{
+    static const sprig_format format = {sizeof format, recognises,      open_folder,       file_close,
+                                        file_info,     file_vocabulary, file_stored_tensor};
+    static const sprig_plugin plugin = {sizeof plugin,
+                                        SPRIG_ABI,
+                                        SPRIG_FORMAT,
+                                        "safetensors",
+                                        "Hugging Face folders, sharded or not, and MLX-quantised ones",
+                                        NULL,
+                                        &format};
+    return &plugin;
+}

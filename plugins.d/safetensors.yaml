@@ -1,0 +1,4 @@
+name: safetensors
+kind: format
+library: ../safetensors.so
+priority: 10
