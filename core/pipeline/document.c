@@ -44,19 +44,31 @@ static const char *locate(const builder *b, size_t line)
     return where ? where : b->source;
 }
 
+static const char *locate_byte(const builder *b, size_t offset)
+{
+    size_t line = 0;
+    for (size_t i = 0; i < offset && i < b->length; i++)
+        line += b->bytes[i] == '\n';
+    return locate(b, line);
+}
+
 static sprig_status explain_syntax(const builder *b, const yaml_parser_t *parser)
 {
     if (parser->error == YAML_MEMORY_ERROR) return fail_no_memory(b->err, b->source);
-    if (parser->error == YAML_READER_ERROR) {
-        size_t line = 0;
-        for (size_t i = 0; i < parser->problem_offset && i < b->length; i++)
-            line += b->bytes[i] == '\n';
-        return sprig_fail(b->err, SPRIG_INVALID, "%s: not YAML text (%s); save it as UTF-8", locate(b, line),
-                          parser->problem);
-    }
+    if (parser->error == YAML_READER_ERROR)
+        return sprig_fail(b->err, SPRIG_INVALID, "%s: not YAML text (%s); save it as UTF-8",
+                          locate_byte(b, parser->problem_offset), parser->problem);
     const char *where = locate(b, parser->problem_mark.line);
-    if (parser->error == YAML_SCANNER_ERROR && parser->unread && *parser->buffer.pointer == '\t')
+    int stopped_at = parser->error == YAML_SCANNER_ERROR && parser->unread ? *parser->buffer.pointer : 0;
+    if (stopped_at == '\t')
         return sprig_fail(b->err, SPRIG_INVALID, "%s: YAML does not allow a tab here; use spaces", where);
+    if (stopped_at == '`')
+        return sprig_fail(b->err, SPRIG_INVALID, "%s: YAML does not allow ` here; is it a Markdown fence?", where);
+    /* Text copied from a web page has these, and libyaml stumbles only on a later line. */
+    const unsigned char *space = memmem(b->bytes, b->length, ":\xC2\xA0", 3);
+    if (space)
+        return sprig_fail(b->err, SPRIG_INVALID, "%s: a no-break space follows the colon; use a plain space",
+                          locate_byte(b, (size_t)(space - b->bytes)));
     if (b->folder && parser->context && parser->context_mark.line != parser->problem_mark.line)
         return sprig_fail(b->err, SPRIG_INVALID, "%s: not valid YAML: %s, %s that starts on line %zu", where,
                           parser->problem, parser->context, parser->context_mark.line + 1);

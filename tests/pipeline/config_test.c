@@ -161,6 +161,8 @@ static const char *const mistakes[][2] = {
     {"model: !env HOME", "tag !env"},
     {"model: \"a\\0b\"", "NUL"},
     {"context: 1\n# caf\xE9 au lait\n", "p.yaml:2: not YAML text"},
+    {"model:\xC2\xA0m\ncontext: 1\n", "p.yaml:1: a no-break space"},
+    {"```yaml\n", "Markdown fence"},
     {"[a]: 1", "a key must be a word"},
     {"a: [[[[[[[[[[[[[[[[1]]]]]]]]]]]]]]]]", "nested more than 16 deep"},
 };

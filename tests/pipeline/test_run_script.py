@@ -47,7 +47,7 @@ def run(tmp_path):
 
 @pytest.mark.parametrize(
     "arguments",
-    ["", "-p a.gguf", "-n5 --json", "--threads=2", "-c without.yaml", "--set context=1", "-p --help", "--"],
+    ["", "-p a.gguf", "-n 5 --json", "--threads=2", "-c without.yaml", "--set context=1", "-p --help", "--"],
 )
 def test_the_default_model_is_fetched(run, arguments):
     result = run(*arguments.split())
@@ -57,7 +57,17 @@ def test_the_default_model_is_fetched(run, arguments):
 
 @pytest.mark.parametrize(
     "arguments",
-    ["a", "-p x --raw a", "-- a", "-c with.yaml", "-cwide.yaml", "--set model=a", "--set=model=a", "--help", "-p"],
+    [
+        "a",
+        "-p x --raw a",
+        "-- a",
+        "-c with.yaml",
+        "--config=wide.yaml",
+        "--set model=a",
+        "--set=model=a",
+        "--help",
+        "-p",
+    ],
 )
 def test_nothing_is_fetched_without_need(run, arguments):
     result = run(*arguments.split())

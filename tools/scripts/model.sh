@@ -18,10 +18,9 @@ needs_model() {
         case $option in
         -h | --help | --version) return 1 ;;
         --) return $(($# > 0)) ;;
-        --raw | --think | --no-think | --ignore-eos | --json | --verbose | --quiet | -v | -q) continue ;;
-        --*=*) value=${option#*=} option=${option%%=*} ;;
-        --* | -?) shift || return 1 ;;
-        -?*) value=${option:2} option=${option:0:2} ;;
+        --raw | --think | --no-think | --ignore-eos | --json | --verbose | -v) continue ;;
+        -*=*) value=${option#*=} option=${option%%=*} ;;
+        -?*) shift || return 1 ;;
         *) return 1 ;;
         esac
         case $option in
