@@ -1,0 +1,57 @@
+#include "host.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+
+static void log_line(const sprig_host *host, sprig_log_level level, const char *format, ...)
+{
+    (void)host, (void)level;
+    (void)fprintf(stderr, "%s\n", format);
+}
+
+static sprig_status check_architecture(const char *name, const char *path, sprig_error *err)
+{
+    if (strcmp(name, "qwen35") == 0 || strcmp(name, "qwen3") == 0 || strcmp(name, "llama") == 0) return SPRIG_OK;
+    return sprig_fail(err, SPRIG_UNSUPPORTED, "%s: the host refuses %s", path, name);
+}
+
+sprig_status host_open(const char *path, opened *out, sprig_error *err)
+{
+    static const sprig_host host = {.size = sizeof host, .log = log_line, .check_architecture = check_architecture};
+    static const char *const libraries[] = {PLUGIN_DIR "/gguf.so", PLUGIN_DIR "/safetensors.so"};
+    uint8_t start[4096];
+    FILE *stream = fopen(path, "rb");
+    if (!stream) return sprig_fail(err, SPRIG_IO, "%s: cannot open", path);
+    size_t length = fread(start, 1, sizeof start, stream);
+    bool is_folder = ferror(stream);
+    (void)fclose(stream);
+    for (size_t i = 0; i < 2; i++) {
+        void *library = dlopen(libraries[i], RTLD_NOW);
+        if (!library) return sprig_fail(err, SPRIG_IO, "%s", dlerror());
+        const sprig_plugin *(*entry)(void) = (const sprig_plugin *(*)(void))dlsym(library, "sprig_plugin_entry");
+        out->format = entry()->table;
+        if (out->format->recognises(path, is_folder ? NULL : start, length))
+            return out->format->open(&host, path, NULL, &out->file, err);
+    }
+    return sprig_fail(err, SPRIG_UNSUPPORTED, "%s: no format recognises it", path);
+}
+
+sprig_status host_read(const sprig_tensor *tensor, uint32_t slice, float *values, sprig_error *err)
+{
+    sprig_encoding encoding = tensor->encoding;
+    sprig_status status = SPRIG_OK;
+    for (uint32_t first = 0; first < tensor->rows && status == SPRIG_OK; first += slice) {
+        uint32_t count = tensor->rows - first < slice ? tensor->rows - first : slice;
+        size_t scale_bytes = count * sprig_scale_bytes(encoding, tensor->columns);
+        sprig_rows rows = {malloc(count * sprig_code_bytes(encoding, tensor->columns)),
+                           sprig_is_float(encoding) ? NULL : malloc(scale_bytes),
+                           encoding.has_offset ? malloc(scale_bytes) : NULL};
+        status = tensor->read(tensor, first, count, &rows, err);
+        for (size_t i = 0; values && status == SPRIG_OK && i < (size_t)count * tensor->columns; i++)
+            *values++ = sprig_load_weight(encoding, &rows, i);
+        free(rows.codes);
+        free(rows.scales);
+        free(rows.offsets);
+    }
+    return status;
+}

@@ -1,0 +1,54 @@
+"""Runs format_dump, and compares the views that it prints."""
+
+import io
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+TINY = ROOT / "tests/data/tiny"
+SHARED = Path(os.environ.get("SPRIG_SHARED", ROOT.parent / "shared"))
+DUMP = Path(os.environ.get("SPRIG_BUILD", ROOT / "build")) / "test-bin/format_dump"
+
+
+def shared_tiny(name):
+    path = SHARED / "data/tiny" / name
+    if not path.exists():
+        pytest.skip(f"needs {path}")
+    return path
+
+
+def view(path, *stored_names):
+    """The file's description, with `weights` and `tensors` by name."""
+    done = subprocess.run([DUMP, path, *stored_names], capture_output=True, check=False, timeout=120)
+    assert done.returncode == 0, done.stderr.decode()
+    stream, tensors, weights = io.BytesIO(done.stdout), {}, {}
+    while "shape" in (line := json.loads(stream.readline())):
+        rows, columns = line["shape"]
+        tensors[line["name"]] = line
+        weights[line["name"]] = np.frombuffer(stream.read(4 * rows * columns), np.float32).reshape(rows, columns)
+    return line | {"tensors": tensors, "weights": weights, "log": done.stderr.decode()}
+
+
+def assert_refused(path, words, culprit=None):
+    done = subprocess.run([DUMP, path], capture_output=True, check=False, timeout=120)
+    message = done.stderr.decode()
+    assert done.returncode == 3, message
+    assert message.count("\n") == 1 and message.startswith(f"{culprit or path}: ") and words in message, message
+
+
+def assert_same(actual, expected):
+    assert sorted(actual) == sorted(expected)
+    for name, values in expected.items():
+        # Two exp functions may differ in the last bits; everything else is exact.
+        tolerance = 3e-7 if name.endswith("delta_decay") else 0
+        np.testing.assert_allclose(actual[name], np.atleast_2d(values), rtol=tolerance, atol=0, err_msg=name)
+
+
+def updated(settings, changes):
+    """A copy with the changes made; None removes a key."""
+    return {key: value for key, value in (settings | changes).items() if value is not None}
