@@ -117,7 +117,11 @@ static bool load(sprig_file *file)
     if (!f) return false;
     f->file = file;
     file->context = f;
-    if (!find_folder(f) || !read_config(f) || !shards_read(f)) return false;
+    if (!find_folder(f)) return false;
+    /* Nothing else shows that such a checkpoint is rotated, and it would run and give nonsense. */
+    if (folder_has(f->path, "hadamard_packing.json"))
+        return unsupported(file, "rotated weights (hadamard_packing.json) are supported only as GGUF");
+    if (!read_config(f) || !shards_read(f)) return false;
     file->subject = file->path;
     file->info.name = model_name(f);
     if (folder_has(f->path, "tokenizer.json")) file->load_vocabulary = read_vocabulary;

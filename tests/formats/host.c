@@ -44,8 +44,8 @@ sprig_status host_read(const sprig_tensor *tensor, uint32_t slice, float *values
         uint32_t count = tensor->rows - first < slice ? tensor->rows - first : slice;
         size_t scale_bytes = count * sprig_scale_bytes(encoding, tensor->columns);
         sprig_rows rows = {malloc(count * sprig_code_bytes(encoding, tensor->columns)),
-                           sprig_is_float(encoding) ? NULL : malloc(scale_bytes),
-                           encoding.has_offset ? malloc(scale_bytes) : NULL};
+                           scale_bytes ? malloc(scale_bytes) : NULL,
+                           scale_bytes && encoding.has_offset ? malloc(scale_bytes) : NULL};
         status = tensor->read(tensor, first, count, &rows, err);
         for (size_t i = 0; values && status == SPRIG_OK && i < (size_t)count * tensor->columns; i++)
             *values++ = sprig_load_weight(encoding, &rows, i);

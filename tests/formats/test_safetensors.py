@@ -140,6 +140,11 @@ def test_tensor_refusals(tmp_path, changes, words):
     assert_refused(write_folder(tmp_path, config, updated(tensors, changes)), words)
 
 
+def test_rotated_checkpoint_is_refused(tmp_path):
+    (write_folder(tmp_path, *as_checkpoint("qwen35")) / "hadamard_packing.json").write_text("{}")
+    assert_refused(tmp_path, "rotated weights")
+
+
 def test_broken_downloads(tmp_path):
     folder = write_folder(tmp_path / "model", *as_checkpoint("llama"), shards=2)
     shard = folder / "model-1.safetensors"
