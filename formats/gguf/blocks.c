@@ -2,7 +2,7 @@
 
 #include "input.h"
 
-/* Each unpacker works on whole runs of bytes, in loops of fixed length that the compiler turns into vector code. */
+/* Each unpacker works on eight bytes at a time, or in loops of fixed length that become vector code. */
 
 static inline void put(uint8_t **plane, const void *bytes, size_t length)
 {
@@ -20,13 +20,17 @@ static inline float half_at(const uint8_t *bytes)
     return sprig_load_float(SPRIG_F16, bytes, 0);
 }
 
-/* 32 four-bit codes, from a byte each to two in a byte. */
-static inline void put_nibbles(uint8_t **plane, const uint8_t codes[32])
+/* The low nibbles of `count` bytes and then the high ones, packed again in that order. */
+static inline void put_nibbles(const uint8_t *bytes, size_t count, planes *out)
 {
-    uint8_t packed[16];
-    for (int i = 0; i < 16; i++)
-        packed[i] = (uint8_t)(codes[2 * i] | codes[2 * i + 1] << 4);
-    put(plane, packed, sizeof packed);
+    for (int shift = 0; shift <= 4; shift += 4)
+        for (size_t i = 0; i < count; i += 8) {
+            uint64_t eight = little_endian(bytes + i, 8) >> shift & 0x0f0f0f0f0f0f0f0f;
+            eight = (eight | eight >> 4) & 0x00ff00ff00ff00ff;
+            eight = (eight | eight >> 8) & 0x0000ffff0000ffff;
+            uint32_t packed = (uint32_t)(eight | eight >> 16);
+            put(&out->codes, &packed, sizeof packed);
+        }
 }
 
 /* The low nibbles of 16 bytes, and then the high ones. */
@@ -98,24 +102,17 @@ static inline void block_ptq1_0(const uint8_t *block, planes *out)
     put(&out->codes, codes, sizeof codes);
 }
 
-static inline void put_four_bits(const uint8_t *nibbles, planes *out)
-{
-    uint8_t codes[32];
-    split_nibbles(nibbles, codes);
-    put_nibbles(&out->codes, codes);
-}
-
 static inline void block_q4_0(const uint8_t *block, planes *out)
 {
     put(&out->scales, block, 2);
-    put_four_bits(block + 2, out);
+    put_nibbles(block + 2, 16, out);
 }
 
 static inline void block_q4_1(const uint8_t *block, planes *out)
 {
     put(&out->scales, block, 2);
     put(&out->offsets, block + 2, 2);
-    put_four_bits(block + 4, out);
+    put_nibbles(block + 4, 16, out);
 }
 
 /* Four bytes of fifth bits, and then the nibbles. */
@@ -147,11 +144,11 @@ static inline void block_q5_1(const uint8_t *block, planes *out)
 
 static inline void block_q8_0(const uint8_t *block, planes *out)
 {
-    uint8_t codes[32];
-    for (int i = 0; i < 32; i++)
-        codes[i] = block[2 + i] ^ 128;
     put(&out->scales, block, 2);
-    put(&out->codes, codes, sizeof codes);
+    for (int i = 0; i < 32; i += 8) {
+        uint64_t eight = little_endian(block + 2 + i, 8) ^ 0x8080808080808080;
+        put(&out->codes, &eight, sizeof eight);
+    }
 }
 
 /* A half times six bits needs 17 bits, so these products are exact as floats. */
@@ -170,12 +167,8 @@ static inline void put_k_scales(const uint8_t *block, planes *out)
 static inline void block_q4_k(const uint8_t *block, planes *out)
 {
     put_k_scales(block, out);
-    for (int run = 0; run < 8; run++) {
-        uint8_t codes[32];
-        for (int i = 0; i < 32; i++)
-            codes[i] = block[16 + run / 2 * 32 + i] >> run % 2 * 4 & 15;
-        put_nibbles(&out->codes, codes);
-    }
+    for (int pair = 0; pair < 4; pair++)
+        put_nibbles(block + 16 + 32 * pair, 32, out);
 }
 
 static inline void block_q5_k(const uint8_t *block, planes *out)
