@@ -45,9 +45,10 @@ value call_builtin(jinja *j, const builtin *function, value self, arguments give
     for (uint32_t i = 0; names && *names && used < given.count; i++) {
         sprig_string name = {names, strcspn(names, " ")};
         names += name.length + 1;
-        const value *passed = i < given.positional ? &given.at[i].item : named_argument(given, name);
-        if (passed) c.at[i] = *passed;
-        used += passed != NULL;
+        const value *named = i < given.positional ? NULL : named_argument(given, name);
+        if (i >= given.positional && !named) continue;
+        c.at[i] = named ? *named : given.at[i].item;
+        used++;
     }
     if (names && used < given.count) jinja_refuse(j, "'%s' got an argument that is not supported", function->name);
     jinja_enter(j);

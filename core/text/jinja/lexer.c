@@ -1,6 +1,8 @@
 /* Source into tokens, with Jinja's white-space rules under trim_blocks and lstrip_blocks. */
 #include "syntax.h"
 
+enum { MAX_NAME_BYTES = 256 };
+
 typedef struct lexer {
     jinja *j;
     value whole;
@@ -158,6 +160,7 @@ static void lex_word(lexer *l, int *brackets)
     if (is_name_byte(first)) {
         while (is_name_byte(l->source[l->at]))
             l->at++;
+        if (l->at - start > MAX_NAME_BYTES) jinja_fail(l->j, "a name is longer than %d bytes", MAX_NAME_BYTES);
     } else if (!(take(l, "//") || take(l, "**") || take(l, "==") || take(l, "!=") || take(l, "<=") || take(l, ">="))) {
         int32_t code = utf8_next(bytes_of(l->whole), &l->at);
         if (!first || !strchr("+-*/%~<>=.,:|()[]{}", first)) jinja_fail(l->j, "unexpected character U+%04X", code);

@@ -49,7 +49,8 @@ static bool more_items(parser *p, const char *closer, bool first)
 static node *parse_collection(parser *p, node_kind kind)
 {
     node *n = make_node(p, kind, NULL, NULL);
-    for (node **tail = &n->a; more_items(p, kind == N_DICT ? "}" : "]", !n->a); tail = &(*tail)->next) {
+    node **tail = &n->a;
+    for (bool first = true; more_items(p, kind == N_DICT ? "}" : "]", first); first = false, tail = &(*tail)->next) {
         *tail = parse_expression(p);
         if (kind != N_DICT) continue;
         parser_expect(p, ":");

@@ -172,17 +172,19 @@ static uint32_t *find_slot(jinja *j, const dict *d, value key)
     }
 }
 
+/* The key's index plus one, or 0. */
+static uint32_t find_entry(jinja *j, const dict *d, value key)
+{
+    if (d->slots) return *find_slot(j, d, key);
+    for (uint32_t i = 0; i < d->count; i++)
+        if (d->entries[i].key.length == key.length && values_equal(j, d->entries[i].key, key)) return i + 1;
+    return 0;
+}
+
 value *dict_find(jinja *j, const dict *d, value key)
 {
-    if (d->slots) {
-        uint32_t found = *find_slot(j, d, key);
-        return found ? &d->entries[found - 1].item : NULL;
-    }
-    for (uint32_t i = 0; i < d->count; i++) {
-        entry *e = &d->entries[i];
-        if (e->key.length == key.length && values_equal(j, e->key, key)) return &e->item;
-    }
-    return NULL;
+    uint32_t found = find_entry(j, d, key);
+    return found ? &d->entries[found - 1].item : NULL;
 }
 
 value *dict_find_word(jinja *j, const dict *d, const char *word)
@@ -205,9 +207,9 @@ static void grow_dict(jinja *j, dict *d)
 void dict_set(jinja *j, dict *d, value key, value item)
 {
     if (key.kind == V_LIST || key.kind == V_DICT) wrong_kind(j, key, "a mapping's key");
-    value *old = dict_find(j, d, key);
-    if (old) {
-        *old = item;
+    uint32_t found = find_entry(j, d, key);
+    if (found) {
+        d->entries[found - 1].item = item;
         return;
     }
     if (d->count == d->capacity) grow_dict(j, d);
