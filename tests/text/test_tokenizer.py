@@ -58,7 +58,8 @@ def test_other_vocabularies(style):
 def test_very_long_runs():
     with Text(with_every_pair()) as text:
         for unit in ["a", " ", "\n", " \n", "!", "\u0301\u0323", "\u3000"]:
-            sample = unit * (100_000 * ROUNDS // len(unit.encode())) + "x"
+            # At a megabyte, the reference runs out of stack.
+            sample = unit * (100_000 // len(unit.encode())) + "x"
             assert text.tokenize(sample) == text.expected_tokens(sample), repr(unit)
         four_spaces = text.vocabulary["tokens"].index("ĠĠĠĠ")
         assert text.tokenize(" " * 2**20) == [four_spaces] * 2**18
