@@ -4,12 +4,17 @@
 
 #include <math.h>
 
+/* In the plainest words, so that the smallest models can read it. */
 static const char paragraph[] =
-    "The old man lived in a small house by the sea. Every morning he opened the window and looked at the sun, and "
-    "then he walked to the village to buy bread and milk. One winter night a storm came, and in the morning there was "
-    "snow on the road. The man did not mind. He made a fire, put a pot of water on it, and waited for the weather to "
-    "turn. When spring came, the trees were green again, and the children of the village asked him to tell them a "
-    "story. He said that he had only one story, and that they had all heard it before.";
+    "The gardener kept a small tree in a pot by the window. Every morning she gave it a little water, and she turned "
+    "the pot so that each branch had the sun. The tree grew slowly. One winter a storm came in the night, and in the "
+    "morning there was snow on the floor. The gardener moved the tree to a new pot, and waited. In spring it was green "
+    "again. Her friends came from the village to see it, and they asked how she had done it. She said that the sun had "
+    "done all the work.";
+
+/* Guessing gives the right token a typical rank of over a third of the vocabulary, and working models a single digit.
+ */
+enum { WORST_TYPICAL_RANK = 32 };
 
 double token_loss(const float *logits, uint32_t count, int32_t token)
 {
@@ -43,16 +48,16 @@ static sprig_status tally_row(void *user, uint32_t position, const float *logits
     return SPRIG_OK;
 }
 
-/* Guessing puts the right token at a typical (geometric mean) rank of V / e, and a model must beat the square root of
- * V. Ranks are used because the loss would also fail a small model that knows the language and is too sure. */
+/* By the geometric mean of the ranks, since the loss would also fail a small model that is merely too sure. */
 static void judge(const tally *t, language_verdict *verdict)
 {
-    double rank = exp(t->log_rank / (t->tokens.count - 1)), limit = sqrt(t->vocabulary);
+    double rank = exp(t->log_rank / (t->tokens.count - 1));
     verdict->perplexity = exp(t->loss / (t->tokens.count - 1));
-    verdict->passed = rank < limit && isfinite(verdict->perplexity);
+    verdict->passed = rank < WORST_TYPICAL_RANK && isfinite(verdict->perplexity);
     (void)snprintf(verdict->summary, sizeof verdict->summary,
-                   "reads as %s: the right token typically ranks %.1f of %u (the limit is %.0f), perplexity %.4g",
-                   verdict->passed ? "language" : "noise", rank, t->vocabulary, limit, verdict->perplexity);
+                   "reads as %s: the right token typically ranks %.1f of %u (the limit is %d), perplexity %.4g",
+                   verdict->passed ? "language" : "noise", rank, t->vocabulary, WORST_TYPICAL_RANK,
+                   verdict->perplexity);
 }
 
 sprig_status language_check(session *s, language_verdict *verdict, sprig_error *err)

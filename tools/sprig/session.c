@@ -58,6 +58,15 @@ static sprig_status apply_assignment(session *s, arguments *args, const char *as
     return status == SPRIG_OK ? status : usage_error(args, err, "--set %s: %s", assignment, err->message);
 }
 
+/* The core reads heads from paths only. */
+static sprig_status fetch_head(session *s, const char *name, sprig_error *err)
+{
+    if (!name || strncmp(name, "hf:", strlen("hf:")) != 0) return SPRIG_OK;
+    char path[PATH_MAX];
+    sprig_status status = hub_locate(name, path, err);
+    return status == SPRIG_OK ? sprig_config_set(s->config, "drafter.head", path, err) : status;
+}
+
 sprig_status session_configure(session *s, arguments *args, sprig_error *err)
 {
     s->verbose = arguments_find(args, "--verbose") != NULL;
@@ -73,6 +82,7 @@ sprig_status session_configure(session *s, arguments *args, sprig_error *err)
         if (strcmp(args->given[i].flag->name, "--set") == 0)
             status = apply_assignment(s, args, args->given[i].text, err);
     if (status == SPRIG_OK) status = apply_shorthands(s, args, settings, err);
+    if (status == SPRIG_OK) status = fetch_head(s, arguments_text(args, "--head"), err);
     if (status == SPRIG_OK && args->operand && sprig_config_set(s->config, "model", args->operand, err) != SPRIG_OK)
         return usage_error(args, err, "%s", err->message);
     return status;

@@ -20,7 +20,7 @@ void progress_update(progress *bar, uint64_t done)
     double time = now();
     if (!bar->begun || done < bar->shown) {
         bar->begun = true;
-        bar->started = time;
+        bar->started = bar->drawn = time;
         bar->first = bar->shown = done;
     }
     bool terminal = isatty(STDERR_FILENO);

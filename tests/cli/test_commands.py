@@ -1,0 +1,214 @@
+"""What each command prints, and the options that they share."""
+
+import json
+import re
+import signal
+
+import pytest
+from harness import CASES, FRANCE, MODEL, ROOT, SANITIZED, TINY, failure, report, slow, sprig, start
+
+COMMANDS = ["run", "chat", "score", "tokenize", "inspect", "plugins", "bench", "pull", "check"]
+GREEDY = ["run", MODEL, "--temperature=0"]
+CAPITAL = CASES["capital"]
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_and_manual_cover_every_flag(command):
+    assert f"\n  {command} " in sprig("--help").stdout
+    text = sprig(command, "--help").stdout
+    assert text.startswith(f"Usage: sprig {command}") and text == sprig("help", command).stdout
+    manual = (ROOT / "docs" / "commands.md").read_text()
+    assert [flag for flag in re.findall(r"--[a-z-]+", text) if flag not in manual] == []
+
+
+def test_version_and_no_command():
+    assert re.fullmatch(r"sprig \d+\.\d+\.\d+\n", sprig("--version").stdout)
+    assert "Usage:" in sprig(status=2).stderr
+
+
+def test_answer_and_reasoning_are_kept_apart():
+    done = sprig(*GREEDY, "-p", "What is 2+3?", "--think")
+    assert done.stdout == "2+3 is 5.\n"
+    figures = r"\[\w+\] prompt: 17 tokens, [\d.]+/s; reply: 18 tokens, [\d.]+/s"
+    assert re.fullmatch(rf"I add 2 and 3\.\n{figures}\n", done.stderr)
+
+
+def test_json_figures(backend):
+    result = report(*GREEDY, "-p", FRANCE, "--no-think", *backend)
+    assert (result["backend"], result["rounds"], result["drafted"], result["accepted"]) == (backend[1], 7, 0, 0)
+    assert result["prefill_tps"] > 0 and result["decode_tps"] > 0
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+def test_input_encodings(encoding, tmp_path):
+    text, path = FRANCE + " é🌱", tmp_path / "input"
+    expected = report(*GREEDY, "-n", 1, "-p", text)["prompt_tokens"]
+    assert report(*GREEDY, "-n", 1, stdin=text.encode(encoding))["prompt_tokens"] == expected
+    messages = json.dumps([{"role": "user", "content": text}], ensure_ascii=False)
+    for flag, content in [("--prompt-file", text), ("--messages", messages)]:
+        path.write_text(content, encoding=encoding)
+        assert report(*GREEDY, "-n", 1, flag, path)["prompt_tokens"] == expected
+
+
+def test_raw_reads_markers_and_messages_do_not():
+    case = CASES["thinking"]
+    result = report(*GREEDY, "--raw", "-p", case["prompt"])
+    assert (result["prompt_tokens"], result["text"], result["reasoning"]) == (case["prompt_tokens"], case["text"], "")
+    end_of_turn = case["tokens"][-1]
+    assert (
+        report(*GREEDY, "-n", 1, "-p", "<|im_end|>", "--system", "<|im_end|>")["prompt_tokens"].count(end_of_turn) == 2
+    )
+
+
+def test_system_message():
+    expected = report("tokenize", MODEL, "-p", "<|im_start|>system\nBe brief.<|im_end|>\n" + CAPITAL["prompt"])[
+        "tokens"
+    ]
+    assert report(*GREEDY, "-p", FRANCE, "--system", "Be brief.")["prompt_tokens"] == expected
+    messages = json.dumps([{"role": "system", "content": "Ramble."}, *CAPITAL["messages"]])
+    assert report(*GREEDY, "--messages", "-", "--system", "Be brief.", stdin=messages)["prompt_tokens"] == expected
+
+
+@pytest.mark.parametrize(
+    ("flags", "count", "note"), [(["-n", 5], 5, "by -n"), (["--context", 32], 15, "context of 32")]
+)
+def test_a_cut_reply_says_so(flags, count, note):
+    done = sprig(*GREEDY, "-p", "Tell me a story.", "--json", *flags)
+    assert json.loads(done.stdout)["tokens"] == CASES["story"]["tokens"][:count]
+    assert note in done.stderr
+
+
+def test_ignore_eos():
+    tokens = report(*GREEDY, "-p", FRANCE, "--ignore-eos", "-n", 12)["tokens"]
+    assert len(tokens) == 12 and tokens[:8] == CAPITAL["tokens"]
+
+
+def test_output_is_utf8_when_cut_inside_a_character():
+    case = CASES["split_utf8"]
+    assert sprig(*GREEDY, "-p", case["messages"][0]["content"], "-n", 4).stdout == "こ\ufffd\n"
+
+
+@pytest.mark.parametrize(
+    "narrowing", [["--top-k", 1], ["--top-p", 0.001], ["--min-p", 1], ["--set", "sampling.top_k=1"]]
+)
+def test_sampling_flags(narrowing):
+    hot = ["run", MODEL, "-p", FRANCE, "--temperature", 50, "-n", 8]
+    wild = report(*hot)
+    assert report(*hot, "--seed", wild["seed"])["tokens"] == wild["tokens"] != CAPITAL["tokens"]
+    assert report(*hot, *narrowing)["tokens"] == CAPITAL["tokens"]
+
+
+CLEAN = f"model: {MODEL}\nbackend: cpu\ncontext: 8192\nsampling:\n  temperature: 0\n"
+VARIANTS = {
+    "clean": CLEAN,
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "capitals": CLEAN.replace("cpu", "CPU"),
+    "8K": CLEAN.replace("8192", "8K"),
+}
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_config_variants(name, tmp_path):
+    config = tmp_path / "pipeline.yaml"
+    config.write_bytes(VARIANTS[name].encode())
+    result = report("run", "-c", config, "-p", FRANCE)
+    assert (result["tokens"], result["backend"]) == (CAPITAL["tokens"], "cpu")
+    assert "8192" in failure("run", "-c", config, stdin="1" * 9000)
+
+
+def test_flags_beat_the_environment_which_beats_the_file(tmp_path):
+    config = tmp_path / "pipeline.yaml"
+    config.write_text("context: 32\n")
+    story = [*GREEDY, "-c", config, "-p", "Tell me a story."]
+    assert "context of 48" in sprig(*story, env={"SPRIG_CONTEXT": 48}).stderr
+    assert "context of 64" in sprig(*story, "--context", 64, env={"SPRIG_CONTEXT": 48}).stderr
+
+
+def test_a_model_path_is_taken_literally(tmp_path):
+    name = "[a: b] #1 'é'.gguf"
+    (tmp_path / name).symlink_to(MODEL)
+    assert report("run", name, "-p", FRANCE, "--temperature", 0, cwd=tmp_path)["tokens"] == CAPITAL["tokens"]
+
+
+@pytest.mark.parametrize("ending", ["closed pipe", "Ctrl-C"])
+def test_endless_reply_ends_cleanly(ending):
+    with start(*GREEDY, "-p", "Tell me a story.", "--ignore-eos") as process:
+        assert process.stdout.read(1) == b"A"
+        if ending == "Ctrl-C":
+            process.send_signal(signal.SIGINT)
+        else:
+            process.stdout.close()
+        assert process.wait(60) == (130 if ending == "Ctrl-C" else 0)
+        assert re.fullmatch(rb"\[\w+\] prompt: .*\n", process.stderr.read())
+
+
+def test_inspect():
+    model = report("inspect", TINY / "tiny-PQ2_0-MTP-Q8_0.gguf", "--tensors")
+    config = json.loads((TINY / "mlx-4bit" / "config.json").read_text())["text_config"]
+    ours = [model["dimensions"][key] for key in ("layers", "width", "vocabulary", "delta_value_heads")]
+    assert ours == [config[key] for key in ("num_hidden_layers", "hidden_size", "vocab_size", "linear_num_value_heads")]
+    assert (model["format"], model["architecture"], model["tied"]) == ("gguf", "qwen35", True)
+    assert model["rotation"]["version"] == 2 and model["head"]["heads"] == 4
+    encodings = {entry["stored_type"]: entry["encoding"].split(",")[0] for entry in model["encodings"]}
+    assert encodings == {"PQ2_0": "int2", "Q8_0": "int8", "F32": "f32"}
+    assert model["memory"]["weight_bytes"] == sum(tensor["bytes"] for tensor in model["tensors"])
+    assert model["memory"]["cache_bytes_per_token"] == 2 * 2 * 256 * 2
+
+
+def test_inspect_says_when_conversion_takes_more_memory():
+    assert "more memory than the file" in sprig("inspect", TINY / "tiny-PTQ1_0.gguf").stdout
+    assert "more memory than the file" not in sprig("inspect", MODEL, "--tensors").stdout
+
+
+def test_plugins():
+    plugins = report("plugins")["plugins"]
+    usable = {(plugin["kind"], plugin["name"]) for plugin in plugins if plugin["usable"]}
+    assert usable >= {("format", "gguf"), ("format", "safetensors"), ("backend", "cpu"), ("drafter", "none")}
+    text = sprig("plugins").stdout
+    assert all(plugin["path"] in text for plugin in plugins)
+
+
+@pytest.mark.parametrize("depth", [0, 1, 100])
+def test_bench(depth, backend):
+    sizes = ["--prompt-tokens", 20, "--new-tokens", 5, "--depth", depth, "--repeat", 6]
+    done = sprig("bench", MODEL, *sizes, *backend, "--json")
+    result = json.loads(done.stdout)
+    assert min(result[key] for key in ("prefill_tps", "decode_tps", "stream_gbps")) > 0
+    assert result["bytes_per_token"] == pytest.approx(MODEL.stat().st_size, rel=0.1)
+    assert "warning" not in done.stderr, "exactly the first `depth` tokens must come from the cache"
+
+
+def test_bench_needs_no_tokenizer_and_enough_context(tmp_path):
+    for name in ("config.json", "model.safetensors"):
+        (tmp_path / name).symlink_to(TINY / "mlx-4bit" / name)
+    assert "tokens/s" in sprig("bench", tmp_path, "--prompt-tokens", 4, "--new-tokens", 4, "--repeat", 1).stdout
+    assert "the context holds 64" in failure("bench", tmp_path, "--context", 64)
+
+
+@slow
+@pytest.mark.skipif(SANITIZED, reason="a 2B model is too slow in a sanitized build")
+def test_bench_on_random_weights(backend):
+    result = report("bench", "--random", "2B", "--prompt-tokens", 4, "--new-tokens", 4, "--repeat", 1, *backend)
+    assert result["bytes_per_token"] == pytest.approx(517e6, rel=0.05) and result["decode_tps"] > 0
+
+
+def test_check_model():
+    result = report("check", MODEL)
+    assert (result["passed"], result["failed"]) == (1, 0)
+
+
+def test_check_fails_a_model_whose_rotation_is_skipped(tmp_path):
+    path = tmp_path / "unrotated.gguf"
+    path.write_bytes(MODEL.read_bytes().replace(b"prism.hadamard.", b"other.whatever."))
+    result = report("check", path, status=1)
+    assert (result["passed"], result["failed"]) == (0, 1)
+
+
+def test_check_backend(backend):
+    result = report("check", *backend)
+    assert result["failed"] == 0 and result["passed"] == len(result["cases"]) > 10
+
+
+def test_check_drafter():
+    assert sprig("check", "--drafter", "none", env={"SPRIG_MODEL": MODEL}).stdout == "2 passed, 0 failed\n"
