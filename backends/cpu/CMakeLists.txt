@@ -1,0 +1,28 @@
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.c)
+sprig_add_plugin(cpu ${sources})
+target_link_libraries(plugin_cpu PRIVATE Threads::Threads)
+
+# Only these objects get instructions beyond the baseline, so the plugin loads on any CPU.
+function(add_kernel_level level)
+    add_library(cpu_${level} OBJECT ${kernel_sources})
+    target_compile_definitions(cpu_${level} PRIVATE LEVEL=${level} LEVEL_${level})
+    target_compile_options(cpu_${level} PRIVATE -fno-math-errno ${ARGN})
+    target_link_libraries(cpu_${level} PRIVATE sprig_headers)
+    if(SPRIG_SANITIZE)
+        # Instrumenting every unrolled copy of a loop would take minutes to compile.
+        target_compile_definitions(cpu_${level} PRIVATE KEEP_LOOPS)
+        target_compile_options(cpu_${level} PRIVATE -O1)
+    endif()
+    target_link_libraries(plugin_cpu PRIVATE cpu_${level})
+endfunction()
+
+add_kernel_level(portable)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    set(avx2 -mavx2 -mfma -mf16c)
+    add_kernel_level(avx2 ${avx2})
+    add_kernel_level(avxvnni ${avx2})
+    add_kernel_level(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+    add_kernel_level(neon -march=armv8.2-a+dotprod)
+endif()

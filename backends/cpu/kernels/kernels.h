@@ -1,0 +1,103 @@
+/* The arithmetic of the CPU backend, and the layouts that it works on.
+ *
+ * Matrices are cut into tiles of 16 rows, and a vector lane always belongs to one row. No kernel sums across lanes
+ * or splits a sum, so a row's result is the same whichever loop, thread or batch computed it. */
+#ifndef SPRIG_CPU_KERNELS_H
+#define SPRIG_CPU_KERNELS_H
+
+#include <sprig/ops.h>
+
+#define TILE_ROWS 16
+#define UNIT_BYTES 64    /* Four bytes of each row of a tile. */
+#define STATE_COLUMNS 64 /* The delta rule's state is kept in blocks of this many columns. */
+
+/* A float tile is 16 values for each column in turn. An integer tile is, for each group in turn, its units, 16
+ * scales and perhaps 16 offsets. In a unit, bit field p of a row's byte j is the unit's column 4p + j. */
+struct sprig_weight {
+    uint32_t rows, columns;
+    sprig_encoding encoding;
+    size_t tile_bytes;
+    uint8_t *tiles;
+    struct memory_block *block;
+};
+
+/* What a matmul needs to know about a group of quantised activations. */
+typedef struct group_facts {
+    float scale;
+    float total;             /* scale * the sum of the codes */
+    int32_t minus_sum;       /* of the codes */
+    int32_t minus_first_sum; /* of the first 16 codes */
+} group_facts;
+
+/* out[t][r] = weight[r] . x[t], for `rows` rows from `first_row`, a multiple of TILE_ROWS. */
+typedef struct integer_product {
+    const sprig_weight *weight;
+    uint32_t first_row, rows, tokens;
+    const int8_t *codes;
+    const group_facts *facts;
+    float *out;
+} integer_product;
+
+/* out[t][r] = the sum over k < depth of x[t][k] * tile[r / 16][k][r % 16], added in order of k. */
+typedef struct float_product {
+    const void *tiles;
+    size_t tile_bytes;
+    uint32_t type; /* SPRIG_F32, SPRIG_F16 or SPRIG_BF16 */
+    uint32_t rows, depth, tokens;
+    const float *x;
+    float *out;
+    size_t x_stride, out_stride;
+    bool accumulate; /* Go on from the sums in `out`, whose rows are then whole tiles. */
+    size_t ahead;    /* How many bytes ahead to prefetch. */
+} float_product;
+
+/* One token of the delta rule for one head. `value` and `out` have room for whole blocks of columns. */
+typedef struct delta_step {
+    float query[SPRIG_MAX_DELTA_WIDTH], key[SPRIG_MAX_DELTA_WIDTH];
+    float value[SPRIG_MAX_DELTA_WIDTH], out[SPRIG_MAX_DELTA_WIDTH];
+    float decay, beta;
+} delta_step;
+
+/* The best `count` logits so far, in order. */
+typedef struct best_logits {
+    uint32_t count, found;
+    int32_t *columns;
+    float *logits;
+} best_logits;
+
+/* Every kernel, as X(result, name, parameters). An output may be the same array as an input. */
+#define CPU_KERNELS(X)                                                                                                 \
+    X(void, multiply_integers, (const integer_product *product))                                                       \
+    X(void, multiply_floats, (const float_product *product))                                                           \
+    /* out = a * a_factor + b * b_factor */                                                                            \
+    X(void, blend, (float *out, const float *a, float a_factor, const float *b, float b_factor, size_t count))         \
+    X(float, sum_of_squares, (const float *x, size_t count))                                                           \
+    /* out = x * factor * gains, where `gains` may be NULL */                                                          \
+    X(void, scale, (float *out, const float *x, float factor, const float *gains, size_t count))                       \
+    X(void, gate, (float *out, const float *x, const float *gate, uint32_t kind, size_t count))                        \
+    X(void, apply_signs, (float *out, const float *x, const int8_t *signs, size_t count))                              \
+    X(void, hadamard, (float *out, const float *x, uint32_t block, size_t count))                                      \
+    /* `group` is a multiple of 32, and divides `count`. */                                                            \
+    X(void, quantise, (int8_t * codes, group_facts * facts, const float *x, uint32_t group, size_t count))             \
+    /* out[k][r] = codes[k][r] * scales[k / 32][r] for a tile of keys, or * scales[k] for one of values. */            \
+    X(void, widen_keys, (float *out, const int8_t *codes, const float *scales, size_t depth))                          \
+    X(void, widen_values, (float *out, const int8_t *codes, const float *scales, size_t depth))                        \
+    /* Replaces a whole number of tiles of scores by e^(score - *largest), and returns their sum. */                   \
+    X(float, exponentiate, (float *scores, size_t count, float *largest))                                              \
+    /* out[c] = silu(the sum over taps t of rows[t][c] * weights[t * stride + c]) */                                   \
+    X(void, convolve,                                                                                                  \
+      (float *out, const float *const *rows, const float *weights, size_t stride, uint32_t taps, size_t count))        \
+    /* Takes a head's state from `from` through `count` steps, at least one, and leaves it in `to`. */                 \
+    X(void, recur, (float *to, const float *from, uint32_t width, delta_step *steps, uint32_t count))                  \
+    X(void, pick, (best_logits * best, const float *logits, uint32_t count))                                           \
+    /* Reads `bytes` as `streams` interleaved runs, and returns something that depends on all of them. */              \
+    X(int32_t, stream, (const uint8_t *data, size_t bytes, uint32_t streams, size_t ahead))
+
+#define KERNEL_FIELD(result, name, parameters) result(*name) parameters; /* NOLINT(bugprone-macro-parentheses) */
+
+typedef struct cpu_kernels {
+    const char *level;
+    CPU_KERNELS(KERNEL_FIELD)
+} cpu_kernels;
+
+#endif

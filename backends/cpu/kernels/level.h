@@ -1,0 +1,23 @@
+/* Declares this level's kernels. Each kernel file includes it. */
+#ifndef SPRIG_CPU_LEVEL_H
+#define SPRIG_CPU_LEVEL_H
+
+#include "simd.h"
+
+#define KERNEL_PROTOTYPE(result, name, parameters) result AT_LEVEL(name) parameters;
+CPU_KERNELS(KERNEL_PROTOTYPE)
+
+/* Where vector `v` of a run of tiles starts. Past the last tile it repeats that one, whose results are dropped. */
+INLINE const uint8_t *tile_of_vector(const uint8_t *tiles, size_t tile_bytes, uint32_t rows, int v)
+{
+    uint32_t tile = (uint32_t)v / TILE_VECTORS, last = (rows - 1) / TILE_ROWS;
+    return tiles + (tile < last ? tile : last) * tile_bytes;
+}
+
+/* How many tokens the next block takes, so that the last two blocks are not one full and one nearly empty. */
+INLINE uint32_t next_block(uint32_t left, uint32_t most)
+{
+    return left <= most ? left : left < 2 * most ? (left + 1) / 2 : most;
+}
+
+#endif

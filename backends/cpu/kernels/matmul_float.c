@@ -1,0 +1,92 @@
+/* Float tiles times float rows: float weights, and both products of attention. */
+#include "level.h"
+
+#if LANES == 16
+enum { VECTORS = 4, TOKENS = 6 };
+#elif LANES == 8
+enum { VECTORS = 2, TOKENS = 6 };
+#else
+enum { VECTORS = 4, TOKENS = 3 };
+#endif
+enum { MOST_VECTORS = 4 };
+
+INLINE void multiply_block(uint32_t type, int vectors, int tokens, const float_product *p, uint32_t row, uint32_t token)
+{
+    const uint8_t *first = (const uint8_t *)p->tiles + row / TILE_ROWS * p->tile_bytes, *tiles[MOST_VECTORS];
+    const size_t rows = p->rows - row, x_stride = p->x_stride, ahead = p->ahead;
+    const size_t column_bytes = TILE_ROWS * sprig_type_bits(type) / 8;
+    const float *x = p->x + token * x_stride;
+    float *out = p->out + token * p->out_stride + row;
+    vf sums[TOKENS][MOST_VECTORS];
+    UNROLL for (int v = 0; v < vectors; v++)
+    {
+        tiles[v] = tile_of_vector(first, p->tile_bytes, (uint32_t)rows, v);
+        bool resumes = p->accumulate && (size_t)v * LANES < rows;
+        UNROLL for (int t = 0; t < tokens; t++) sums[t][v] =
+            resumes ? vf_load(out + t * p->out_stride + v * LANES) : vf_all(0);
+    }
+    for (size_t k = 0, depth = p->depth; k < depth; k++) {
+        vf w[MOST_VECTORS];
+        UNROLL for (int v = 0; v < vectors; v++)
+        {
+            const uint8_t *column = tiles[v / TILE_VECTORS * TILE_VECTORS] + k * column_bytes;
+            if (v % TILE_VECTORS == 0) __builtin_prefetch(column + ahead);
+            w[v] = vf_from_type(type, column, v % TILE_VECTORS * LANES);
+        }
+        UNROLL for (int t = 0; t < tokens; t++)
+        {
+            vf factor = vf_all(x[t * x_stride + k]);
+            UNROLL for (int v = 0; v < vectors; v++) sums[t][v] = vf_fma(w[v], factor, sums[t][v]);
+        }
+    }
+    UNROLL for (int v = 0; v < vectors; v++)
+    {
+        if ((size_t)v * LANES >= rows) break;
+        UNROLL for (int t = 0; t < tokens; t++)
+            vf_store_some(out + t * p->out_stride + v * LANES, sums[t][v], rows - v * LANES);
+    }
+}
+
+INLINE void multiply_rows(uint32_t type, int vectors, const float_product *p, uint32_t row)
+{
+    for (uint32_t t = 0, count; t < p->tokens; t += count) {
+        count = next_block(p->tokens - t, TOKENS);
+        if (count == TOKENS)
+            multiply_block(type, vectors, TOKENS, p, row, t);
+        else if (TOKENS > 5 && count == 5)
+            multiply_block(type, vectors, 5, p, row, t);
+        else if (TOKENS > 4 && count == 4)
+            multiply_block(type, vectors, 4, p, row, t);
+        else if (TOKENS > 3 && count == 3)
+            multiply_block(type, vectors, 3, p, row, t);
+        else if (count == 2)
+            multiply_block(type, vectors, 2, p, row, t);
+        else
+            multiply_block(type, vectors, 1, p, row, t);
+    }
+}
+
+INLINE void multiply(uint32_t type, const float_product *p)
+{
+    for (uint32_t row = 0; row < p->rows;) {
+        if (p->tokens == 1 && p->rows - row > TILE_ROWS) {
+            multiply_block(type, MOST_VECTORS, 1, p, row, 0);
+            row += MOST_VECTORS * LANES;
+        } else if (VECTORS > TILE_VECTORS && p->rows - row <= TILE_ROWS) {
+            multiply_rows(type, TILE_VECTORS, p, row);
+            row += TILE_ROWS;
+        } else {
+            multiply_rows(type, VECTORS, p, row);
+            row += VECTORS * LANES;
+        }
+    }
+}
+
+void AT_LEVEL(multiply_floats)(const float_product *product)
+{
+    switch (product->type) {
+    case SPRIG_F32: multiply(SPRIG_F32, product); break;
+    case SPRIG_F16: multiply(SPRIG_F16, product); break;
+    default: multiply(SPRIG_BF16, product); break;
+    }
+}

@@ -1,0 +1,111 @@
+/* AVX2, AVX-VNNI and AVX-512, for simd.h. */
+#include <immintrin.h>
+
+#if LANES == 16
+#define X86(name) _mm512_##name
+#define LOAD_HALF(from) _mm256_loadu_si256((const __m256i *)(from))
+#define LOAD_QUARTER(from) _mm_loadu_si128((const __m128i *)(from))
+typedef __m512i raw;
+#else
+#define X86(name) _mm256_##name
+#define LOAD_HALF(from) _mm_loadu_si128((const __m128i *)(from))
+#define LOAD_QUARTER(from) _mm_loadl_epi64((const __m128i *)(from))
+typedef __m256i raw;
+#endif
+
+INLINE vf vf_fma(vf a, vf b, vf c)
+{
+    return X86(fmadd_ps)(a, b, c);
+}
+
+INLINE vf vf_max(vf a, vf b)
+{
+    return X86(max_ps)(a, b);
+}
+
+INLINE vf vf_swap(vf v, int stride)
+{
+    if (stride == 1) return X86(permute_ps)(v, 0xb1);
+    if (stride == 2) return X86(permute_ps)(v, 0x4e);
+#if LANES == 16
+    return stride == 4 ? _mm512_shuffle_f32x4(v, v, 0xb1) : _mm512_shuffle_f32x4(v, v, 0x4e);
+#else
+    return _mm256_permute2f128_ps(v, v, 1);
+#endif
+}
+
+INLINE vf vf_from_f16(const uint16_t *from)
+{
+    return X86(cvtph_ps)(LOAD_HALF(from));
+}
+
+INLINE vf vf_from_bf16(const uint16_t *from)
+{
+    return (vf)((vu)X86(cvtepu16_epi32)(LOAD_HALF(from)) << 16);
+}
+
+INLINE vf vf_from_bytes(const int8_t *from)
+{
+    return vf_from_ints((vi)X86(cvtepi8_epi32)(LOAD_QUARTER(from)));
+}
+
+INLINE void vi_store_bytes(int8_t *to, vi v)
+{
+#if LANES == 16
+    _mm_storeu_si128((__m128i *)to, _mm512_cvtepi32_epi8((raw)v));
+#else
+    __m128i halves = _mm_packs_epi32(_mm256_castsi256_si128((raw)v), _mm256_extracti128_si256((raw)v, 1));
+    _mm_storel_epi64((__m128i *)to, _mm_packs_epi16(halves, halves));
+#endif
+}
+
+#ifdef LEVEL_avx2
+#define DOT_IS_WIDE 0
+#define DOT_BYTES_BIAS 128
+
+INLINE vi dot_small(vi sum, vi codes, vi x)
+{
+    sum = (vi)_mm256_add_epi16((raw)sum, _mm256_maddubs_epi16((raw)codes, (raw)x));
+    /* Left alone, the compiler regroups the additions into a tree that no longer fits the registers. */
+    __asm__("" : "+x"(sum));
+    return sum;
+}
+
+INLINE vi dot_small_total(vi sum)
+{
+    return (vi)_mm256_madd_epi16((raw)sum, _mm256_set1_epi16(1));
+}
+
+/* The multiply saturates on a full unsigned byte, so the weight's sign moves over to the activation. */
+INLINE vi dot_bytes(vi sum, vi codes, vi x)
+{
+    raw w = (raw)((vu)codes ^ 0x80808080U);
+    sum += dot_small_total((vi)_mm256_maddubs_epi16(_mm256_abs_epi8(w), _mm256_sign_epi8((raw)x, w)));
+    __asm__("" : "+x"(sum));
+    return sum;
+}
+#else
+#define DOT_IS_WIDE 1
+#define DOT_BYTES_BIAS 0
+
+/* Written as an instruction because GCC 12 copies the sum to another register around the intrinsic. */
+INLINE vi dot_bytes(vi sum, vi codes, vi x)
+{
+#if LANES == 16
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(codes), "v"(x));
+#else
+    __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(codes), "x"(x));
+#endif
+    return sum;
+}
+
+INLINE vi dot_small(vi sum, vi codes, vi x)
+{
+    return dot_bytes(sum, codes, x);
+}
+
+INLINE vi dot_small_total(vi sum)
+{
+    return sum;
+}
+#endif

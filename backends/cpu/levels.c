@@ -1,0 +1,74 @@
+/* Chooses the kernels that this CPU can run. */
+#include "device.h"
+
+#include <strings.h>
+
+#ifdef __x86_64__
+#include <cpuid.h>
+
+static bool has_leaf_bit(unsigned leaf, unsigned subleaf, int reg, int bit)
+{
+    unsigned r[4];
+    return __get_cpuid_count(leaf, subleaf, &r[0], &r[1], &r[2], &r[3]) && r[reg] >> bit & 1;
+}
+
+static bool has_avx2(void)
+{
+    bool f16c = has_leaf_bit(1, 0, 2, 29);
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && f16c;
+}
+
+static bool has_avxvnni(void)
+{
+    return has_avx2() && has_leaf_bit(7, 1, 0, 4);
+}
+
+static bool has_avx512(void)
+{
+    return has_avx2() && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+           __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni");
+}
+
+extern const cpu_kernels kernels_avx512, kernels_avxvnni, kernels_avx2;
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
+
+static bool has_neon_dot(void)
+{
+    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
+}
+
+extern const cpu_kernels kernels_neon;
+#endif
+extern const cpu_kernels kernels_portable;
+
+/* The fastest first. */
+static const struct level {
+    const cpu_kernels *kernels;
+    bool (*runs_here)(void);
+} levels[] = {
+#ifdef __x86_64__
+    {&kernels_avx512, has_avx512},
+    {&kernels_avxvnni, has_avxvnni},
+    {&kernels_avx2, has_avx2},
+#elif defined(__aarch64__)
+    {&kernels_neon, has_neon_dot},
+#endif
+    {&kernels_portable, NULL},
+};
+
+sprig_status choose_kernels(const char *wanted, const cpu_kernels **out, sprig_error *err)
+{
+    bool any = !wanted || !strcasecmp(wanted, "auto");
+    char names[128] = "auto";
+    for (const struct level *l = levels; l < levels + sizeof levels / sizeof *l; l++) {
+        bool runs = !l->runs_here || l->runs_here();
+        *out = l->kernels;
+        if (any ? runs : !strcasecmp(wanted, l->kernels->level))
+            return runs ? SPRIG_OK : sprig_fail(err, SPRIG_UNAVAILABLE, "this CPU cannot run the %s kernels", wanted);
+        size_t used = strlen(names);
+        (void)snprintf(names + used, sizeof names - used, ", %s", l->kernels->level);
+    }
+    return sprig_fail(err, SPRIG_INVALID, "the cpu backend has no kernels called \"%s\"; choose from %s", wanted,
+                      names);
+}

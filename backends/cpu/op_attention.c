@@ -1,0 +1,281 @@
+/* The second half of attention. The context is cut into spans by absolute position; each gives a partial softmax,
+ * and those are merged in order. A wide pass merges as it goes, and a narrow one gives each span to its own task and
+ * merges afterwards: the same arithmetic either way. */
+#include "attention.h"
+
+#include <math.h>
+
+enum { PAGE = SPRIG_PAGE_ROWS, SPAN = 4 * PAGE, BLOCK_QUERIES = 48, MOST_SPLIT_ROWS = 64, SPLIT_BYTES = 64 << 20 };
+
+/* A partial softmax is the weighted values, then a tile that starts with the largest score and the weights' sum. */
+enum { LARGEST, WEIGHT };
+
+/* Some rows of one segment, with the queries that read one KV head. */
+typedef struct query_block {
+    const op_job *job;
+    const pass_segment *segment;
+    uint32_t kv_head, first_row, rows;
+    uint32_t first_span, spans;
+    uint32_t first_task; /* When split. */
+    float *partials;     /* When split: for each span, a partial for each query. */
+} query_block;
+
+typedef struct attention_job {
+    const op_job *job;
+    const sprig_cache *cache;
+    uint32_t sharing, block_rows, block_count;
+    size_t partial_floats;
+    query_block *blocks;
+} attention_job;
+
+typedef struct range {
+    uint32_t first, end;
+} range;
+
+static size_t most_queries(const sprig_cache *cache, const sprig_attention_op *op)
+{
+    return max_u32(BLOCK_QUERIES, op->heads / cache->shape.kv_heads);
+}
+
+size_t attention_thread_bytes(const sprig_cache *cache, const sprig_attention_op *op)
+{
+    size_t each_query = SPAN + 2 * (cache->padded_width + TILE_ROWS);
+    return sizeof(float) * (most_queries(cache, op) * each_query + PAGE * cache->padded_width);
+}
+
+static size_t query_bytes(const sprig_program *program, const sprig_attention_op *op)
+{
+    return round_up(sizeof(float) * program->max_rows * op->heads * program->cache->shape.head_width, 64);
+}
+
+static size_t block_bytes(const sprig_program *program)
+{
+    return round_up(sizeof(query_block) * program->max_rows * program->cache->shape.kv_heads, 64);
+}
+
+size_t attention_shared_bytes(const sprig_program *program, const sprig_attention_op *op)
+{
+    return query_bytes(program, op) + block_bytes(program) + SPLIT_BYTES;
+}
+
+static range visible(const query_block *b, uint32_t row)
+{
+    const sprig_attention_op *op = &b->job->op->attention;
+    const sprig_segment *s = &b->segment->is;
+    uint32_t next = s->position + row - b->segment->first_row + 1;
+    return (range){max_u32(s->first_visible, op->window && next > op->window ? next - op->window : 0),
+                   op->mode == SPRIG_ATTEND_BLOCK ? s->position + s->rows : next};
+}
+
+static range clipped(range r, uint32_t first, uint32_t length)
+{
+    uint32_t low = min_u32(max_u32(r.first, first), first + length);
+    return (range){low - first, max_u32(low, min_u32(r.end, first + length)) - first};
+}
+
+static range block_visible(const query_block *b)
+{
+    return (range){visible(b, b->first_row).first, visible(b, b->first_row + b->rows - 1).end};
+}
+
+static cached_head head_at(const attention_job *a, const query_block *b, uint32_t position)
+{
+    return cache_head(a->cache, b->segment->is.pages[position / PAGE], a->job->op->attention.layer, b->kv_head);
+}
+
+static void score_page(const attention_job *a, const query_block *b, cached_head head, range places, float *scores,
+                       float *widened, size_t ahead)
+{
+    const cpu_kernels *k = a->job->pass->kernels;
+    size_t width = a->cache->shape.head_width, tile = places.first / TILE_ROWS, tile_size = width * TILE_ROWS;
+    float_product p = {.tiles = head.keys + 2 * tile * tile_size,
+                       .tile_bytes = 2 * tile_size,
+                       .type = SPRIG_BF16,
+                       .rows = (uint32_t)(round_up(places.end, TILE_ROWS) - tile * TILE_ROWS),
+                       .depth = (uint32_t)width,
+                       .tokens = b->rows * a->sharing,
+                       .x = query_row(a->job, b->kv_head, b->first_row),
+                       .x_stride = width,
+                       .out = scores + tile * TILE_ROWS,
+                       .out_stride = SPAN,
+                       .ahead = ahead};
+    if (a->cache->groups) {
+        for (size_t i = 0; i < p.rows / TILE_ROWS; i++)
+            k->widen_keys(widened + i * tile_size, (const int8_t *)head.keys + (tile + i) * tile_size,
+                          head.key_scales + (tile + i) * a->cache->groups * TILE_ROWS, width);
+        p.tiles = widened, p.tile_bytes = 4 * tile_size, p.type = SPRIG_F32, p.ahead = 0;
+    }
+    k->multiply_floats(&p);
+}
+
+static void weigh_page(const attention_job *a, const query_block *b, cached_head head, range places,
+                       const float *weights, float *partials, float *widened, size_t ahead)
+{
+    const cpu_kernels *k = a->job->pass->kernels;
+    size_t tile_size = PAGE * TILE_ROWS, skipped = places.first * TILE_ROWS;
+    float_product p = {.tiles = head.values + 2 * skipped,
+                       .tile_bytes = 2 * tile_size,
+                       .type = SPRIG_BF16,
+                       .rows = a->cache->padded_width,
+                       .depth = places.end - places.first,
+                       .tokens = b->rows * a->sharing,
+                       .x = weights + places.first,
+                       .x_stride = SPAN,
+                       .out = partials,
+                       .out_stride = a->partial_floats,
+                       .accumulate = true,
+                       .ahead = ahead};
+    if (a->cache->groups) {
+        for (size_t i = 0; i < p.rows / TILE_ROWS; i++)
+            k->widen_values(widened + i * tile_size, (const int8_t *)head.values + i * tile_size + skipped,
+                            head.value_scales + i / 2 * PAGE + places.first, p.depth);
+        p.tiles = widened, p.tile_bytes = 4 * tile_size, p.type = SPRIG_F32, p.ahead = 0;
+    }
+    k->multiply_floats(&p);
+}
+
+/* Turns a query's scores into weights, which are zero wherever the block looks and this query may not. */
+static void weigh_scores(const attention_job *a, float *scores, range block, range own, float *partial)
+{
+    size_t first = block.first / TILE_ROWS * TILE_ROWS, end = round_up(block.end, TILE_ROWS);
+    float *facts = partial + a->cache->padded_width;
+    memset(partial, 0, a->partial_floats * sizeof *partial);
+    if (own.first == own.end) {
+        memset(scores + first, 0, (end - first) * sizeof *scores);
+        return;
+    }
+    for (size_t i = first; i < own.first; i++)
+        scores[i] = -INFINITY;
+    for (size_t i = own.end; i < end; i++)
+        scores[i] = -INFINITY;
+    facts[WEIGHT] = a->job->pass->kernels->exponentiate(scores + first, end - first, &facts[LARGEST]);
+}
+
+/* How far it is to the same place in the page after the one at `position`, if that is ahead and in use. */
+static size_t to_next_page(const attention_job *a, const query_block *b, uint32_t position, uint32_t end)
+{
+    if (position + PAGE >= end) return 0;
+    const uint8_t *here = head_at(a, b, position).keys, *next = head_at(a, b, position + PAGE).keys;
+    return next > here ? (size_t)(next - here) : 0;
+}
+
+static void attend_span(const attention_job *a, const query_block *b, uint32_t span, float *partials, uint32_t thread)
+{
+    float *widened = thread_scratch(a->job->pass, thread), *scores = widened + PAGE * a->cache->padded_width;
+    range all = block_visible(b), block = clipped(all, span * SPAN, SPAN);
+    for (uint32_t at = block.first / PAGE * PAGE; at < block.end; at += PAGE)
+        score_page(a, b, head_at(a, b, span * SPAN + at), clipped(block, at, PAGE), scores + at, widened,
+                   to_next_page(a, b, span * SPAN + at, all.end));
+    for (size_t q = 0; q < (size_t)b->rows * a->sharing; q++) {
+        range own = clipped(visible(b, b->first_row + (uint32_t)q / a->sharing), span * SPAN, SPAN);
+        weigh_scores(a, scores + q * SPAN, block, own, partials + q * a->partial_floats);
+    }
+    for (uint32_t at = block.first / PAGE * PAGE; at < block.end; at += PAGE)
+        weigh_page(a, b, head_at(a, b, span * SPAN + at), clipped(block, at, PAGE), scores + at, partials, widened,
+                   to_next_page(a, b, span * SPAN + at, all.end));
+}
+
+static void merge(const attention_job *a, float *total, const float *partial)
+{
+    uint32_t width = a->cache->padded_width;
+    float *into = total + width;
+    const float *from = partial + width;
+    if (from[WEIGHT] == 0) return;
+    if (into[WEIGHT] == 0) {
+        memcpy(total, partial, a->partial_floats * sizeof *total);
+        return;
+    }
+    float largest = fmaxf(into[LARGEST], from[LARGEST]);
+    float old_share = expf(into[LARGEST] - largest), new_share = expf(from[LARGEST] - largest);
+    a->job->pass->kernels->blend(total, total, old_share, partial, new_share, width);
+    into[LARGEST] = largest;
+    into[WEIGHT] = into[WEIGHT] * old_share + from[WEIGHT] * new_share;
+}
+
+/* Merges a block's spans, computing those that no task has yet, and writes its output. */
+static void finish_block(void *argument, uint32_t task, uint32_t thread)
+{
+    const attention_job *a = argument;
+    const query_block *b = &a->blocks[a->block_count - 1 - task]; /* The longest first. */
+    const sprig_executable *pass = a->job->pass;
+    size_t queries = (size_t)b->rows * a->sharing, span_floats = queries * a->partial_floats;
+    size_t width = a->cache->shape.head_width;
+    float *totals = (float *)thread_scratch(pass, thread) + PAGE * a->cache->padded_width + queries * SPAN;
+    for (uint32_t i = 0; i < b->spans; i++) {
+        float *partials = b->partials ? b->partials + i * span_floats : i ? totals + span_floats : totals;
+        if (!b->partials) attend_span(a, b, b->first_span + i, partials, thread);
+        if (!i) totals = partials;
+        for (size_t at = 0; i && at < span_floats; at += a->partial_floats)
+            merge(a, totals + at, partials + at);
+    }
+    for (size_t q = 0; q < queries; q++) {
+        const float *total = totals + q * a->partial_floats;
+        float *out = float_row(pass, a->job->op->attention.out, b->first_row + q / a->sharing);
+        pass->kernels->scale(out + (b->kv_head * a->sharing + q % a->sharing) * width, total,
+                             1 / total[a->cache->padded_width + WEIGHT], NULL, width);
+    }
+}
+
+static void span_task(void *argument, uint32_t task, uint32_t thread)
+{
+    const attention_job *a = argument;
+    const query_block *b = &a->blocks[a->block_count - 1];
+    while (b->first_task > task)
+        b--;
+    uint32_t i = task - b->first_task;
+    attend_span(a, b, b->first_span + i, b->partials + (size_t)i * b->rows * a->sharing * a->partial_floats, thread);
+}
+
+static void list_blocks(attention_job *a)
+{
+    const sprig_executable *pass = a->job->pass;
+    for (uint32_t head = 0; head < a->cache->shape.kv_heads; head++) {
+        for (const pass_segment *s = pass->segments; s < pass->segments + pass->segment_count; s++) {
+            for (uint32_t row = 0; row < s->is.rows; row += a->block_rows) {
+                query_block b = {.job = a->job, .segment = s, .kv_head = head, .first_row = s->first_row + row};
+                b.rows = min_u32(a->block_rows, s->is.rows - row);
+                range all = block_visible(&b);
+                b.first_span = all.first / SPAN;
+                b.spans = divide_up(all.end, SPAN) - b.first_span;
+                a->blocks[a->block_count++] = b;
+            }
+        }
+    }
+}
+
+/* Gives every span a task and room for its partials, and returns how many there are: 0 if that would not help. */
+static uint32_t split_spans(attention_job *a, float *room)
+{
+    size_t floats = 0;
+    uint32_t tasks = 0, threads = a->job->pass->device->threads;
+    for (query_block *b = a->blocks; b < a->blocks + a->block_count; b++) {
+        b->first_task = tasks;
+        tasks += b->spans;
+        floats += (size_t)b->spans * b->rows * a->sharing * a->partial_floats;
+    }
+    if (threads == 1 || tasks == a->block_count || a->block_count >= 4 * threads ||
+        a->job->pass->rows > MOST_SPLIT_ROWS || floats * sizeof *room > SPLIT_BYTES)
+        return 0;
+    for (query_block *b = a->blocks; b < a->blocks + a->block_count; b++) {
+        b->partials = room;
+        room += (size_t)b->spans * b->rows * a->sharing * a->partial_floats;
+    }
+    return tasks;
+}
+
+void run_attention(op_job *job)
+{
+    const sprig_program *program = job->pass->program;
+    const sprig_attention_op *op = &job->op->attention;
+    append_rows(job);
+    if (op->mode == SPRIG_ATTEND_NONE) return;
+
+    uint8_t *blocks = job->pass->shared_scratch.data + query_bytes(program, op);
+    attention_job a = {.job = job, .cache = program->cache, .blocks = (query_block *)blocks};
+    a.sharing = op->heads / a.cache->shape.kv_heads;
+    a.block_rows = max_u32(1, BLOCK_QUERIES / a.sharing);
+    a.partial_floats = a.cache->padded_width + TILE_ROWS;
+    list_blocks(&a);
+    pool_run(job->pass->device->pool, span_task, &a, split_spans(&a, (float *)(blocks + block_bytes(program))));
+    pool_run(job->pass->device->pool, finish_block, &a, a.block_count);
+}

@@ -1,0 +1,172 @@
+#include "pool.h"
+
+#include <limits.h>
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
+
+/* An idle thread spins through the gap between two ops, yields through the one between two passes, then sleeps. */
+enum { LINE = 128, SPINS = 2000, YIELDS = 2000 };
+
+typedef struct worker {
+    _Alignas(LINE) atomic_int left; /* Of its share. Taking one is what allows a thread to read the job. */
+    uint32_t end, index;
+    thread_pool *pool;
+    pthread_t thread;
+} worker;
+
+struct thread_pool {
+    _Alignas(LINE) atomic_uint generation;
+    atomic_uint sleepers;
+    atomic_bool closing;
+    task_fn run;
+    void *job;
+    uint32_t threads, started;
+    _Alignas(LINE) atomic_uint done;
+    worker workers[];
+};
+
+/* Sets the floating-point mode and returns the old one. */
+static uint64_t swap_float_mode(uint64_t mode, bool flush_instead)
+{
+#ifdef __x86_64__
+    unsigned old = _mm_getcsr();
+    _mm_setcsr(flush_instead ? 0x9fc0 : (unsigned)mode);
+    return old;
+#elif defined(__aarch64__)
+    uint64_t old;
+    __asm__ volatile("mrs %0, fpcr\n\tmsr fpcr, %1" : "=&r"(old) : "r"(flush_instead ? (uint64_t)1 << 24 : mode));
+    return old;
+#else
+    (void)flush_instead;
+    return mode;
+#endif
+}
+
+static void idle(unsigned turn)
+{
+    if (turn >= SPINS) {
+        sched_yield();
+        return;
+    }
+#ifdef __x86_64__
+    _mm_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+/* A pass waits for tasks, never for threads, so one that the system has paused holds nothing up unless it has a task.
+ */
+static void take_tasks(thread_pool *pool, uint32_t thread)
+{
+    unsigned finished = 0;
+    for (uint32_t i = 0; i < pool->threads; i++) {
+        worker *owner = &pool->workers[(thread + i) % pool->threads];
+        while (atomic_load_explicit(&owner->left, memory_order_relaxed) > 0) {
+            int left = atomic_fetch_sub_explicit(&owner->left, 1, memory_order_acquire);
+            if (left <= 0) break;
+            pool->run(pool->job, owner->end - (uint32_t)left, thread);
+            finished++;
+        }
+    }
+    if (finished) atomic_fetch_add_explicit(&pool->done, finished, memory_order_release);
+}
+
+static void *work(void *argument)
+{
+    const worker *self = argument;
+    thread_pool *pool = self->pool;
+    swap_float_mode(0, true);
+    for (unsigned seen = 0;;) {
+        for (unsigned turn = 0; atomic_load(&pool->generation) == seen; turn++) {
+            if (turn < SPINS + YIELDS) {
+                idle(turn);
+                continue;
+            }
+            atomic_fetch_add(&pool->sleepers, 1);
+            syscall(SYS_futex, &pool->generation, FUTEX_WAIT_PRIVATE, seen, NULL, NULL, 0);
+            atomic_fetch_sub(&pool->sleepers, 1);
+        }
+        seen = atomic_load(&pool->generation);
+        if (atomic_load(&pool->closing)) return NULL;
+        take_tasks(pool, self->index);
+    }
+}
+
+static void wake(thread_pool *pool)
+{
+    atomic_fetch_add(&pool->generation, 1);
+    if (atomic_load(&pool->sleepers)) syscall(SYS_futex, &pool->generation, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+}
+
+void pool_run(thread_pool *pool, task_fn run, void *job, uint32_t count)
+{
+    uint64_t mode = swap_float_mode(0, true);
+    if (count <= 1 || pool->threads == 1) {
+        for (uint32_t task = 0; task < count; task++)
+            run(job, task, 0);
+    } else {
+        pool->run = run;
+        pool->job = job;
+        atomic_store_explicit(&pool->done, 0, memory_order_relaxed);
+        for (uint32_t i = 0, start = 0; i < pool->threads; i++) {
+            worker *w = &pool->workers[i];
+            w->end = (uint32_t)(((uint64_t)count * (i + 1) + pool->threads - 1) / pool->threads);
+            atomic_store_explicit(&w->left, (int)(w->end - start), memory_order_release);
+            start = w->end;
+        }
+        wake(pool);
+        take_tasks(pool, 0);
+        for (unsigned turn = 0; atomic_load_explicit(&pool->done, memory_order_acquire) < count; turn++)
+            idle(turn);
+    }
+    swap_float_mode(mode, false);
+}
+
+sprig_status pool_open(uint32_t threads, thread_pool **out, sprig_error *err)
+{
+    size_t bytes = sizeof(thread_pool) + threads * sizeof(worker);
+    thread_pool *pool = *out = aligned_alloc(LINE, bytes);
+    if (!pool) return sprig_fail(err, SPRIG_NO_MEMORY, "out of memory");
+    memset(pool, 0, bytes);
+    pool->threads = threads;
+
+    /* Signals are for the program's own threads. */
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int failure = 0;
+    while (pool->started + 1 < threads && !failure) {
+        worker *w = &pool->workers[pool->started + 1];
+        w->pool = pool;
+        w->index = pool->started + 1;
+        failure = pthread_create(&w->thread, NULL, work, w);
+        pool->started += !failure;
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (!failure) return SPRIG_OK;
+    pool_close(pool);
+    *out = NULL;
+    return sprig_fail(err, SPRIG_NO_MEMORY, "cannot start %u threads: %s", threads, strerror(failure));
+}
+
+void pool_close(thread_pool *pool)
+{
+    if (!pool) return;
+    atomic_store(&pool->closing, true);
+    wake(pool);
+    for (uint32_t i = 1; i <= pool->started; i++)
+        pthread_join(pool->workers[i].thread, NULL);
+    free(pool);
+}
