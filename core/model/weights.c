@@ -17,12 +17,13 @@ sprig_status rows_allocate(const sprig_tensor *tensor, uint32_t count, sprig_row
     return SPRIG_OK;
 }
 
-sprig_rows rows_from(const sprig_tensor *tensor, const sprig_rows *rows, size_t row)
+void rows_copy(const sprig_tensor *tensor, const sprig_rows *to, size_t row, const sprig_rows *from, size_t count)
 {
-    size_t scales = row * sprig_scale_bytes(tensor->encoding, tensor->columns);
-    return (sprig_rows){(char *)rows->codes + row * sprig_code_bytes(tensor->encoding, tensor->columns),
-                        scales ? (char *)rows->scales + scales : rows->scales,
-                        tensor->encoding.has_offset ? (char *)rows->offsets + scales : NULL};
+    size_t codes = sprig_code_bytes(tensor->encoding, tensor->columns);
+    size_t scales = sprig_scale_bytes(tensor->encoding, tensor->columns);
+    memcpy((char *)to->codes + row * codes, from->codes, count * codes);
+    if (scales) memcpy((char *)to->scales + row * scales, from->scales, count * scales);
+    if (tensor->encoding.has_offset) memcpy((char *)to->offsets + row * scales, from->offsets, count * scales);
 }
 
 sprig_status tensor_read_floats(const sprig_tensor *tensor, uint32_t first, uint32_t count, float *out,
@@ -86,18 +87,22 @@ sprig_status weights_floats(weight_store *store, const sprig_tensor *tensor, con
     return SPRIG_OK;
 }
 
-void weights_truncate(weight_store *store, size_t count)
+static void remove_entry(weight_store *store, stored_weight *entry)
 {
-    while (store->count > count) {
-        stored_weight *entry = &store->entries[--store->count];
-        if (entry->matrix) {
-            store->bytes -= sprig_tensor_bytes(entry->tensor);
-            store->on.backend->weight_destroy(store->on.device, entry->matrix);
-        }
-        free(entry->floats);
-    }
-    if (count) return;
+    if (entry->matrix) store->on.backend->weight_destroy(store->on.device, entry->matrix);
+    free(entry->floats);
+    *entry = store->entries[--store->count];
+}
+
+void weights_forget(weight_store *store, const sprig_tensor *tensor)
+{
+    for (size_t i = store->count; i > 0; i--)
+        if (store->entries[i - 1].tensor == tensor) remove_entry(store, &store->entries[i - 1]);
+}
+
+void weights_close(weight_store *store)
+{
+    for (size_t i = store->count; i > 0; i--)
+        remove_entry(store, &store->entries[i - 1]);
     free(store->entries);
-    store->entries = NULL;
-    store->capacity = 0;
 }

@@ -70,7 +70,7 @@ typedef struct sprig_engine_limits {
     uint32_t size;
     uint32_t jobs;             /* Running at once; 1 by default. */
     uint32_t chunk;            /* Rows in a pass; the backend's choice by default. */
-    bool scoring;              /* Allow sprig_engine_score, which needs logits for a whole chunk. No drafter runs. */
+    bool scoring;              /* For sprig_engine_score instead of jobs. */
     uint64_t checkpoint_bytes; /* For keeping earlier prompts; none by default. */
 } sprig_engine_limits;
 
@@ -97,7 +97,7 @@ SPRIG_API sprig_status sprig_engine_read_rate(sprig_engine *engine, double *rate
  * Anything but SPRIG_OK ends the scoring with that status. */
 typedef sprig_status (*sprig_score_fn)(void *user, uint32_t position, const float *logits, const float *hidden,
                                        sprig_error *err);
-/* Reads `tokens` as one new sequence, while no job is open. */
+/* Reads `tokens` as one new sequence. */
 SPRIG_API sprig_status sprig_engine_score(sprig_engine *engine, const int32_t *tokens, uint32_t count,
                                           sprig_score_fn on_row, void *user, sprig_error *err);
 
@@ -107,9 +107,9 @@ SPRIG_API sprig_status sprig_engine_score(sprig_engine *engine, const int32_t *t
  * then the argmax under Gumbel noise that depends on the seed, the position and the id alone. */
 typedef struct sprig_sampling {
     uint32_t size;
-    float temperature; /* 0 is greedy. */
-    uint32_t top_k;    /* 0 keeps all. */
-    float top_p, min_p;
+    float temperature;  /* 0 is greedy. */
+    uint32_t top_k;     /* 0 keeps all. */
+    float top_p, min_p; /* 0 is off, as it is for each penalty. */
     float presence_penalty, frequency_penalty, repetition_penalty;
     uint64_t seed;
 } sprig_sampling;
@@ -167,6 +167,10 @@ typedef struct sprig_result {
     double prefill_seconds; /* Up to and including the first token. */
     double decode_seconds;  /* For the other token_count - 1. */
     const char *error;      /* Why, after SPRIG_FINISH_ERROR. */
+    /* For each place in a proposal, how often a draft there was checked, all before it being right, and was kept. */
+    uint32_t reached_at[15], accepted_at[15];
+    const char *drafting_stopped; /* Why, if it stopped before the reply did; otherwise NULL. */
+    uint32_t drafting_stopped_at; /* The position. */
 } sprig_result;
 
 typedef struct sprig_job sprig_job;

@@ -1,0 +1,90 @@
+/* Sharing out the device's memory. */
+#include "decode/engine.h"
+
+enum { LONGEST_CONTEXT = 1 << 22, MOST_SAVED = 64 };
+#define MEGABYTES(bytes) ((unsigned long long)((bytes) / 1000000))
+
+sprig_status budget_check_weights(sprig_engine *e, sprig_error *err)
+{
+    const sprig_file_info *file = &e->model->info;
+    uint64_t bytes = 0;
+    for (uint32_t i = 0; i < file->tensor_count; i++)
+        if (strncmp(file->tensors[i]->name, "mtp.", 4) != 0) bytes += sprig_tensor_bytes(file->tensors[i]);
+    if (bytes <= e->device.free_bytes) return SPRIG_OK;
+    return sprig_fail(err, SPRIG_NO_MEMORY, "%s: the weights need %llu MB, but %s has %llu MB free", e->model->path,
+                      MEGABYTES(bytes), e->device.name, MEGABYTES(e->device.free_bytes));
+}
+
+/* The model's cache and the drafters'. */
+static uint64_t caches_bytes(sprig_engine *e, uint32_t pages, uint32_t slots)
+{
+    uint64_t bytes = 0;
+    for (uint32_t i = 0; i <= e->drafter_count; i++) {
+        sprig_cache_shape *shape = i < e->drafter_count ? &e->drafters[i].cache_shape : &e->cache_shape;
+        shape->pages = pages;
+        shape->slots = slots;
+        if (shape->size) bytes += e->on.backend->cache_bytes(e->on.device, shape);
+    }
+    return bytes;
+}
+
+/* What is left for caches, after the drafters and a generous guess at the programs' own scratch. */
+static uint64_t spare_bytes(sprig_engine *e)
+{
+    const sprig_shape *s = &e->model->shape;
+    e->on.backend->describe(e->on.device, &e->device);
+    uint64_t row_floats = 12 * (uint64_t)s->width + 4 * (uint64_t)s->ffn_width;
+    uint64_t taken = e->device.free_bytes / 32 + (1 + e->drafter_count) * ((72U << 20) + 4 * row_floats * e->max_rows);
+    for (uint32_t i = 0; i < e->drafter_count; i++)
+        taken += e->drafters[i].needs.bytes;
+    return e->device.free_bytes > taken ? e->device.free_bytes - taken : 0;
+}
+
+/* Splits the checkpoints' bytes between recurrent states and pages, and returns what that takes. */
+static uint64_t budget_checkpoints(sprig_engine *e, uint64_t bytes, uint64_t page_bytes, uint64_t slot_bytes)
+{
+    if (!bytes || bytes < slot_bytes + page_bytes) return 0;
+    uint64_t slots = slot_bytes ? bytes / 2 / slot_bytes : MOST_SAVED;
+    slots = slots < 1 ? 1 : slots > MOST_SAVED ? MOST_SAVED : slots;
+    uint64_t most_pages = slots * pages_for(min_u32(e->model->shape.context, LONGEST_CONTEXT));
+    uint64_t pages = page_bytes ? (bytes - slots * slot_bytes) / page_bytes : most_pages;
+    e->sequences.most_saved = (uint32_t)slots;
+    e->sequences.most_saved_pages = (uint32_t)(pages < most_pages ? pages : most_pages);
+    return slots * slot_bytes + e->sequences.most_saved_pages * page_bytes;
+}
+
+sprig_status budget_share_out(sprig_engine *e, sprig_error *err)
+{
+    uint32_t jobs = e->limits.jobs, asked = runtime_config(e->runtime)->context;
+    uint32_t context = min_u32(e->model->shape.context, LONGEST_CONTEXT);
+    if (asked != CONFIG_AUTO && asked > context)
+        engine_log(e, SPRIG_LOG_WARNING, "%s has a context of %u tokens at most, so %u is cut to that", e->model->path,
+                   context, asked);
+    context = min_u32(context, asked);
+
+    uint64_t base = caches_bytes(e, 1, 1), spare = spare_bytes(e);
+    uint64_t page_bytes = (caches_bytes(e, 1025, 1) - base) / 1024, slot_bytes = (caches_bytes(e, 1, 17) - base) / 16;
+    uint64_t fixed = base + (jobs - 1) * slot_bytes, room = spare > fixed ? spare - fixed : 0;
+    /* Checkpoints give way to a context that was asked for, and take at most a third of the room from `auto`. */
+    uint64_t wanted = (uint64_t)jobs * pages_for(context) * page_bytes, allowed = room > wanted ? room - wanted : 0;
+    if (asked == CONFIG_AUTO && allowed < room / 3) allowed = room / 3;
+    room -= budget_checkpoints(e, allowed < e->limits.checkpoint_bytes ? allowed : e->limits.checkpoint_bytes,
+                               page_bytes, slot_bytes);
+
+    uint64_t fitting = spare <= fixed ? 0 : page_bytes ? room / page_bytes / jobs * SPRIG_PAGE_ROWS : context;
+    if (!fitting)
+        return sprig_fail(err, SPRIG_NO_MEMORY, "%s: the weights leave %llu MB free on %s, too little for any context",
+                          e->model->path, MEGABYTES(e->device.free_bytes), e->device.name);
+    if (fitting < context && asked != CONFIG_AUTO)
+        return sprig_fail(err, SPRIG_NO_MEMORY,
+                          "%s: a context of %u tokens needs %llu MB; the largest that fits is %llu", e->model->path,
+                          context, MEGABYTES(wanted), (unsigned long long)fitting);
+    e->info.context = fitting < context ? (uint32_t)fitting : context;
+    e->info.cache_bytes = caches_bytes(e, jobs * pages_for(e->info.context) + e->sequences.most_saved_pages,
+                                       jobs + e->sequences.most_saved);
+    engine_log(e, e->device.is_host ? SPRIG_LOG_DEBUG : SPRIG_LOG_INFO,
+               "%s: %llu MB of weights, and %llu MB of the %llu MB left for %u x %u tokens of context", e->device.name,
+               MEGABYTES(e->weights.bytes), MEGABYTES(e->info.cache_bytes), MEGABYTES(e->device.free_bytes), jobs,
+               e->info.context);
+    return SPRIG_OK;
+}

@@ -1,0 +1,53 @@
+/* The configured drafters, and what the core lends them. */
+#ifndef SPRIG_CORE_DRAFTERS_H
+#define SPRIG_CORE_DRAFTERS_H
+
+#include "decode/pacer.h"
+#include "model/graph.h"
+
+/* Something that the core made for a drafter, and frees after it. */
+typedef struct loan {
+    void *object;
+    void (*release)(sprig_engine *e, void *object);
+} loan;
+
+typedef struct drafter {
+    sprig_target target; /* First, so that the lent calls find the rest. */
+    sprig_engine *engine;
+    const drafter_choice *choice;
+    const char *name;
+    sprig_drafter calls;
+    sprig_drafting *self;
+    bool is_open, is_on;
+    sprig_drafter_needs needs;
+    sprig_drafter_memory memory;
+    sprig_cache_shape cache_shape; /* Its size is 0 if there is no cache. */
+    sprig_cache *cache;
+    pacer pacer;
+    loan *loans;
+    size_t loan_count, loan_capacity;
+} drafter;
+
+/* drafters.c. Opening loads the plugins and learns their needs; starting comes after the caches exist. */
+sprig_status drafters_open(sprig_engine *e, sprig_error *err);
+sprig_status drafters_start(sprig_engine *e, sprig_error *err);
+void drafters_close(sprig_engine *e);
+void drafters_restore(sprig_engine *e, uint32_t to, uint32_t from, uint32_t length);
+void drafters_release(sprig_engine *e, uint32_t slot);
+/* Says why, and goes on without it. */
+void drafter_switch_off(drafter *d, const char *reason);
+
+/* target.c */
+void target_fill(drafter *d);
+/* On failure, releases the object at once. */
+sprig_status target_lend(const sprig_target *target, void *object, void (*release)(sprig_engine *, void *),
+                         sprig_error *err);
+
+/* shortlist.c */
+sprig_status shortlist_new(const sprig_target *target, const int32_t *ids, uint32_t count, bool requantise,
+                           sprig_shortlist **out, sprig_error *err);
+sprig_status shortlist_edit(sprig_shortlist *list, uint32_t first, const int32_t *ids, uint32_t count,
+                            sprig_error *err);
+sprig_value_id shortlist_best(sprig_graph *g, const sprig_shortlist *list, sprig_value_id hidden);
+
+#endif

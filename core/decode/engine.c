@@ -1,0 +1,229 @@
+/* Opening and closing an engine. */
+#include "decode/engine.h"
+
+#include "model/forward.h"
+
+#include <time.h>
+
+enum { MOST_JOBS = 64, MOST_CHUNK = 8192 };
+
+double engine_clock(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+sprig_status engine_wait(sprig_engine *e, sprig_error *err)
+{
+    if (e->failure == SPRIG_OK) e->failure = e->on.backend->wait(e->on.device, &e->failure_reason);
+    if (e->failure == SPRIG_OK) return SPRIG_OK;
+    for (uint32_t i = 0; i < e->job_count; i++)
+        job_fail(e->jobs[i], e->failure_reason.message);
+    return sprig_fail(err, e->failure, "%s", e->failure_reason.message);
+}
+
+sprig_buffer *engine_tap(const sprig_engine *e, uint32_t layer)
+{
+    for (size_t i = 0; i < e->tap_count; i++)
+        if (e->taps[i].layer == layer) return e->taps[i].buffer;
+    return NULL;
+}
+
+sprig_status engine_check_tokens(const sprig_engine *e, const int32_t *tokens, uint32_t count, sprig_error *err)
+{
+    if (!count) return sprig_fail(err, SPRIG_INVALID, "the prompt has no tokens");
+    for (uint32_t i = 0; i < count; i++)
+        if ((uint32_t)tokens[i] >= e->model->shape.vocabulary)
+            return sprig_fail(err, SPRIG_INVALID, "token %u has the id %d, but the model's ids go from 0 to %u", i + 1,
+                              tokens[i], e->model->shape.vocabulary - 1);
+    return SPRIG_OK;
+}
+
+static sprig_status choose_device(sprig_engine *e, sprig_error *err)
+{
+    sprig_kv_type kv_type = runtime_config(e->runtime)->kv_type;
+    sprig_status status = runtime_open_device(e->runtime, NULL, &e->on, err);
+    if (status != SPRIG_OK) return status;
+    if (!(e->on.backend->kv_types >> kv_type & 1))
+        return sprig_fail(err, SPRIG_UNSUPPORTED, "backend %s does not implement this kv_dtype", e->on.name);
+    e->weights.on = e->on;
+    e->device.size = sizeof e->device;
+    e->on.backend->describe(e->on.device, &e->device);
+    e->cache_shape = forward_cache_shape(&e->model->shape, kv_type);
+    return SPRIG_OK;
+}
+
+static sprig_status load_vocabulary(sprig_engine *e, sprig_error *err)
+{
+    sprig_status status = sprig_model_vocabulary(e->model, &e->vocabulary, err);
+    e->columns = e->vocabulary && e->vocabulary->count ? e->vocabulary->count : e->model->shape.vocabulary;
+    e->picks = min_u32(SPRIG_MAX_PICKS, e->columns);
+    return status == SPRIG_UNAVAILABLE ? SPRIG_OK : status;
+}
+
+static sprig_status size_passes(sprig_engine *e, sprig_error *err)
+{
+    uint32_t jobs = e->limits.jobs, widest = e->drafter_count ? 1 + SPRIG_MAX_DRAFTS : 1;
+    e->info.chunk = min_u32(e->limits.chunk ? e->limits.chunk : max_u32(e->device.best_rows, 1), MOST_CHUNK);
+    e->max_rows = max_u32(e->info.chunk, widest) + (jobs - 1) * widest;
+    e->max_outputs = e->limits.scoring ? e->max_rows : jobs * widest;
+
+    size_t columns = e->model->shape.vocabulary, best = (size_t)e->max_outputs * e->picks;
+    e->host_tokens = calloc(e->max_rows, sizeof *e->host_tokens);
+    e->host_best_ids = calloc(best, sizeof *e->host_best_ids);
+    e->host_best_logits = calloc(best, sizeof *e->host_best_logits);
+    e->host_logits = calloc((size_t)jobs * widest, columns * sizeof *e->host_logits);
+    e->masked_row = calloc(columns, sizeof *e->masked_row);
+    e->turns = calloc(jobs, sizeof *e->turns);
+    e->segments = calloc(jobs, sizeof *e->segments);
+    e->proposals = calloc(jobs, sizeof *e->proposals);
+    e->commits = calloc(jobs, sizeof *e->commits);
+    e->jobs = calloc(jobs, sizeof(sprig_job *));
+    if (!e->host_tokens || !e->host_best_ids || !e->host_best_logits || !e->host_logits || !e->masked_row ||
+        !e->turns || !e->segments || !e->proposals || !e->commits || !e->jobs)
+        return out_of_memory(err);
+
+    sprig_buffer **buffers[] = {&e->tokens, &e->logits, &e->best_ids, &e->best_logits};
+    size_t numbers[] = {e->max_rows, e->max_outputs * columns, best, best};
+    sprig_status status = SPRIG_OK;
+    for (size_t i = 0; i < 4 && status == SPRIG_OK; i++)
+        status = e->on.backend->buffer_create(e->on.device, 4 * numbers[i], buffers[i], err);
+    return status;
+}
+
+static sprig_status add_tap(sprig_engine *e, uint32_t layer, sprig_error *err)
+{
+    if (engine_tap(e, layer)) return SPRIG_OK;
+    if (!array_reserve(&e->taps, &e->tap_capacity, e->tap_count + 1, sizeof *e->taps)) return out_of_memory(err);
+    tap *t = &e->taps[e->tap_count++];
+    *t = (tap){layer, NULL};
+    return e->on.backend->buffer_create(e->on.device, sizeof(float) * e->max_rows * e->model->shape.width, &t->buffer,
+                                        err);
+}
+
+static sprig_status add_taps(sprig_engine *e, sprig_error *err)
+{
+    sprig_status status = e->limits.scoring ? add_tap(e, SPRIG_TAP_FINAL, err) : SPRIG_OK;
+    for (const drafter *d = e->drafters; d < e->drafters + e->drafter_count; d++)
+        for (uint32_t i = 0; i < d->needs.tap_count && status == SPRIG_OK; i++)
+            status = add_tap(e, d->needs.taps[i], err);
+    return status;
+}
+
+/* Describing the pass is what loads the weights. */
+static sprig_status describe_pass(sprig_engine *e, sprig_error *err)
+{
+    const sprig_file_info *file = &e->model->info;
+    sprig_graph *g = e->graph = graph_open(&e->weights);
+    sprig_value_id *streams = g ? graph_allocate(g, file->model->layers * sizeof *streams) : NULL;
+    if (!streams) return out_of_memory(err);
+
+    sprig_value_id hidden = forward_hidden(g, file, graph_input(g, SPRIG_VALUE_INTEGER, 1, e->tokens), streams);
+    sprig_value_id logits = forward_logits(g, file, graph_gather(g, hidden)), best_logits = 0;
+    graph_output(g, logits, e->logits);
+    if (!e->limits.scoring) {
+        graph_output(g, graph_pick(g, logits, e->columns, e->picks, NULL, &best_logits), e->best_ids);
+        graph_output(g, best_logits, e->best_logits);
+    }
+    for (const tap *t = e->taps; t < e->taps + e->tap_count; t++)
+        graph_output(g, t->layer == SPRIG_TAP_FINAL ? hidden : streams[t->layer], t->buffer);
+    return g->status == SPRIG_OK ? SPRIG_OK : sprig_fail(err, g->status, "%s", g->error.message);
+}
+
+static sprig_status compile_pass(sprig_engine *e, sprig_error *err)
+{
+    sprig_status status = e->on.backend->cache_create(e->on.device, &e->cache_shape, &e->cache, err);
+    if (status != SPRIG_OK) return status;
+    sprig_program limits = {.cache = e->cache,
+                            .max_rows = e->max_rows,
+                            .max_outputs = e->max_outputs,
+                            .max_segments = e->limits.jobs,
+                            .max_positions = e->info.context};
+    return graph_compile(e->graph, &limits, &e->cache_shape, err);
+}
+
+static sprig_status start(sprig_engine *e, sprig_error *err)
+{
+    if (!e->model->info.model)
+        return sprig_fail(err, SPRIG_INVALID, "%s holds a draft head, not a model; give it as `head`", e->model->path);
+    if (e->limits.jobs > MOST_JOBS)
+        return sprig_fail(err, SPRIG_INVALID, "%u jobs at once are too many; the limit is %d", e->limits.jobs,
+                          MOST_JOBS);
+    static sprig_status (*const steps[])(sprig_engine *, sprig_error *) = {
+        load_vocabulary, choose_device,    drafters_open, budget_check_weights, size_passes,    add_taps,
+        describe_pass,   budget_share_out, compile_pass,  sequences_open,       drafters_start, engine_wait};
+    for (size_t i = 0; i < sizeof steps / sizeof steps[0]; i++) {
+        sprig_status status = steps[i](e, err);
+        if (status != SPRIG_OK) return status;
+    }
+    e->info.size = sizeof e->info;
+    e->info.backend = e->on.name;
+    e->info.device = e->device.name;
+    e->info.device_uuid = e->device.uuid;
+    e->info.drafter = e->drafter_names[0] ? e->drafter_names : "none";
+    e->info.weight_bytes = e->weights.bytes;
+    e->info.bytes_per_token = e->graph->matrix_bytes;
+    return SPRIG_OK;
+}
+
+sprig_status sprig_engine_open(sprig_runtime *runtime, sprig_model *model, const sprig_engine_limits *limits,
+                               sprig_engine **out, sprig_error *err)
+{
+    *out = NULL;
+    sprig_engine *e = calloc(1, sizeof *e);
+    if (!e) return out_of_memory(err);
+    e->runtime = runtime;
+    e->model = model;
+    read_sized(&e->limits, sizeof e->limits, limits);
+    e->limits.jobs = max_u32(e->limits.jobs, 1);
+    sprig_status status = start(e, err);
+    if (status == SPRIG_OK)
+        *out = e;
+    else
+        sprig_engine_close(e);
+    return status;
+}
+
+static void close_device(sprig_engine *e)
+{
+    const sprig_backend *backend = e->on.backend;
+    sprig_error ignored;
+    (void)backend->wait(e->on.device, &ignored);
+    drafters_close(e);
+    graph_close(e->graph);
+    weights_close(&e->weights);
+    backend->cache_destroy(e->on.device, e->cache);
+    sprig_buffer *buffers[] = {e->tokens, e->logits, e->best_ids, e->best_logits};
+    for (size_t i = 0; i < 4; i++)
+        backend->buffer_destroy(e->on.device, buffers[i]);
+    for (size_t i = 0; i < e->tap_count; i++)
+        backend->buffer_destroy(e->on.device, e->taps[i].buffer);
+    backend->close(e->on.device);
+}
+
+void sprig_engine_close(sprig_engine *engine)
+{
+    sprig_engine *e = engine;
+    if (!e) return;
+    if (e->on.device) close_device(e);
+    sequences_close(e);
+    void *arrays[] = {e->taps,  e->host_tokens, e->host_best_ids, e->host_best_logits, e->host_logits, e->masked_row,
+                      e->turns, e->segments,    e->proposals,     e->commits,          e->jobs};
+    for (size_t i = 0; i < sizeof arrays / sizeof arrays[0]; i++)
+        free(arrays[i]);
+    free(e);
+}
+
+const sprig_engine_info *sprig_engine_describe(const sprig_engine *engine)
+{
+    return &engine->info;
+}
+
+sprig_status sprig_engine_read_rate(sprig_engine *engine, double *rate, sprig_error *err)
+{
+    const sprig_backend *backend = engine->on.backend;
+    if (!SPRIG_HAS(backend, measure_read_rate) || !backend->measure_read_rate)
+        return sprig_fail(err, SPRIG_UNAVAILABLE, "backend %s cannot measure its read rate", engine->on.name);
+    return backend->measure_read_rate(engine->on.device, rate, err);
+}

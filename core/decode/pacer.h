@@ -1,0 +1,27 @@
+/* Chooses how many tokens to draft, from what rounds of each width have cost and how many drafts were kept. */
+#ifndef SPRIG_CORE_PACER_H
+#define SPRIG_CORE_PACER_H
+
+#include <sprig/drafter.h>
+
+typedef struct round_costs {
+    double seconds[SPRIG_MAX_DRAFTS + 1];
+    uint32_t samples[SPRIG_MAX_DRAFTS + 1];
+    uint32_t last; /* The width of the previous round. */
+} round_costs;
+
+enum { PACER_BATCHES = 8 };
+
+/* Zero is a pacer that knows nothing yet. */
+typedef struct pacer {
+    round_costs costs[PACER_BATCHES]; /* By how many jobs share the pass. */
+    /* For each place in a proposal, fading counts of how often it was reached and how often it was right. */
+    double reached[SPRIG_MAX_DRAFTS], kept[SPRIG_MAX_DRAFTS];
+    uint32_t since_probe, probes, pause;
+} pacer;
+
+uint32_t pacer_choose(pacer *p, uint32_t jobs);
+void pacer_note_cost(pacer *p, uint32_t jobs, uint32_t drafts, double seconds);
+void pacer_note_outcome(pacer *p, uint32_t drafts, uint32_t accepted);
+
+#endif

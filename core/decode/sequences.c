@@ -1,0 +1,212 @@
+#include "decode/engine.h"
+
+sprig_status sequences_open(sprig_engine *e, sprig_error *err)
+{
+    sequence_pool *pool = &e->sequences;
+    pool->all = calloc(e->cache_shape.slots, sizeof *pool->all);
+    pool->holders = calloc(e->cache_shape.pages, sizeof *pool->holders);
+    pool->free_pages = calloc(e->cache_shape.pages, sizeof *pool->free_pages);
+    if (!pool->all || !pool->holders || !pool->free_pages) return out_of_memory(err);
+    pool->count = e->cache_shape.slots;
+    pool->page_count = pool->free_count = e->cache_shape.pages;
+    for (uint32_t i = 0; i < pool->page_count; i++)
+        pool->free_pages[i] = pool->page_count - 1 - i;
+    for (uint32_t i = 0; i < pool->count; i++) {
+        pool->all[i].slot = i;
+        pool->all[i].pages = calloc(pages_for(e->info.context), sizeof(uint32_t));
+        if (!pool->all[i].pages) return out_of_memory(err);
+    }
+    return SPRIG_OK;
+}
+
+void sequences_close(sprig_engine *e)
+{
+    sequence_pool *pool = &e->sequences;
+    for (uint32_t i = 0; i < pool->count; i++) {
+        free(pool->all[i].tokens);
+        free(pool->all[i].pages);
+    }
+    free(pool->all);
+    free(pool->holders);
+    free(pool->free_pages);
+}
+
+static void drop_pages(sequence_pool *pool, sequence *s, uint32_t kept)
+{
+    while (s->page_count > kept) {
+        uint32_t page = s->pages[--s->page_count];
+        if (!--pool->holders[page]) pool->free_pages[pool->free_count++] = page;
+    }
+}
+
+static void release(sprig_engine *e, sequence *s)
+{
+    drop_pages(&e->sequences, s, 0);
+    s->use = SEQUENCE_FREE;
+    s->length = s->keep = s->log = 0;
+    drafters_release(e, s->slot);
+}
+
+/* False if nothing but `spared` is saved. */
+static bool evict_oldest(sprig_engine *e, const sequence *spared)
+{
+    sequence *oldest = NULL;
+    for (sequence *s = e->sequences.all; s < e->sequences.all + e->sequences.count; s++)
+        if (s->use == SEQUENCE_SAVED && s != spared && (!oldest || s->last_used < oldest->last_used)) oldest = s;
+    if (oldest) release(e, oldest);
+    return oldest;
+}
+
+static bool add_page(sprig_engine *e, sequence *s, const sequence *spared)
+{
+    sequence_pool *pool = &e->sequences;
+    while (!pool->free_count)
+        if (!evict_oldest(e, spared)) return false;
+    uint32_t page = pool->free_pages[--pool->free_count];
+    pool->holders[page] = 1;
+    s->pages[s->page_count++] = page;
+    return true;
+}
+
+void sequence_reserve(sprig_engine *e, sequence *s, uint32_t positions)
+{
+    /* The pool has a whole context for every job, so this cannot run out. */
+    while (s->page_count < pages_for(positions) && add_page(e, s, NULL))
+        continue;
+}
+
+static sequence *take_free(sprig_engine *e, const sequence *spared, uint32_t capacity)
+{
+    do {
+        for (sequence *s = e->sequences.all; s < e->sequences.all + e->sequences.count; s++)
+            if (s->use == SEQUENCE_FREE)
+                return array_reserve(&s->tokens, &s->token_capacity, capacity, sizeof *s->tokens) ? s : NULL;
+    } while (evict_oldest(e, spared));
+    return NULL;
+}
+
+/* Gives the free sequence `to` the state of the first `length` positions of `from`. False if there is no page. */
+static bool fork_state(sprig_engine *e, sequence *to, const sequence *from, uint32_t length)
+{
+    uint32_t full = length / SPRIG_PAGE_ROWS;
+    for (; to->page_count < full; to->page_count++) {
+        to->pages[to->page_count] = from->pages[to->page_count];
+        e->sequences.holders[to->pages[to->page_count]]++;
+    }
+    if (length % SPRIG_PAGE_ROWS && !add_page(e, to, from)) {
+        drop_pages(&e->sequences, to, 0);
+        return false;
+    }
+    for (uint32_t i = 0; i <= e->drafter_count; i++) {
+        sprig_cache *cache = i < e->drafter_count ? e->drafters[i].cache : e->cache;
+        if (cache && to->page_count > full)
+            e->on.backend->copy_page(e->on.device, cache, to->pages[full], from->pages[full]);
+        if (cache) e->on.backend->copy_slot(e->on.device, cache, to->slot, from->slot);
+    }
+    to->length = length;
+    to->keep = length == from->length ? from->keep : 0;
+    to->log = from->log;
+    drafters_restore(e, to->slot, from->slot, length);
+    return true;
+}
+
+/* How much of `tokens` a saved sequence can stand in for. A recurrent state cannot be cut back. */
+static uint32_t usable_length(const sprig_engine *e, const sequence *s, const int32_t *tokens, uint32_t count)
+{
+    if (s->use != SEQUENCE_SAVED) return 0;
+    uint32_t same = 0;
+    while (same < s->length && same < count && s->tokens[same] == tokens[same])
+        same++;
+    return e->cache_shape.delta_layers && same < s->length ? 0 : same;
+}
+
+sequence *sequence_begin(sprig_engine *e, const int32_t *prompt, uint32_t count, uint32_t capacity)
+{
+    sequence *s = take_free(e, NULL, capacity), *best = NULL;
+    if (!s) return NULL;
+    s->use = SEQUENCE_LIVE;
+    memcpy(s->tokens, prompt, count * sizeof *prompt);
+    uint32_t longest = 0;
+    for (sequence *saved = e->sequences.all; saved < e->sequences.all + e->sequences.count; saved++) {
+        uint32_t length = usable_length(e, saved, prompt, count - 1);
+        if (length > longest) {
+            longest = length;
+            best = saved;
+        }
+    }
+    if (best && fork_state(e, s, best, longest)) best->last_used = ++e->sequences.clock;
+    return s;
+}
+
+sprig_segment sequence_segment(const sequence *s, uint32_t rows, uint32_t outputs, uint32_t tentative)
+{
+    return (sprig_segment){.size = sizeof(sprig_segment),
+                           .slot = s->slot,
+                           .position = s->length,
+                           .rows = rows,
+                           .outputs = outputs,
+                           .tentative = tentative,
+                           .keep = s->keep,
+                           .log = s->log,
+                           .pages = s->pages};
+}
+
+void sequence_advance(sequence *s, const sprig_segment *segment, uint32_t rows)
+{
+    s->length += rows;
+    s->keep = rows - (segment->rows - segment->tentative);
+    s->log = !s->log;
+}
+
+static bool is_over_budget(sequence_pool *pool)
+{
+    /* Take the live sequences' holds away for a moment: pages that are still held are what saving costs. */
+    uint32_t saved = 0, pages = pool->page_count - pool->free_count;
+    for (const sequence *s = pool->all; s < pool->all + pool->count; s++) {
+        saved += s->use == SEQUENCE_SAVED;
+        for (uint32_t i = 0; s->use == SEQUENCE_LIVE && i < s->page_count; i++)
+            pages -= !--pool->holders[s->pages[i]];
+    }
+    for (const sequence *s = pool->all; s < pool->all + pool->count; s++)
+        for (uint32_t i = 0; s->use == SEQUENCE_LIVE && i < s->page_count; i++)
+            pool->holders[s->pages[i]]++;
+    return saved > pool->most_saved || pages > pool->most_saved_pages;
+}
+
+static bool is_worth_saving(sprig_engine *e, const sequence *s)
+{
+    sequence_pool *pool = &e->sequences;
+    if (!pool->most_saved || !s->length || pages_for(s->length) > pool->most_saved_pages) return false;
+    for (sequence *saved = pool->all; saved < pool->all + pool->count; saved++) {
+        if (usable_length(e, saved, s->tokens, s->length) != s->length) continue;
+        saved->last_used = ++pool->clock;
+        return false;
+    }
+    return true;
+}
+
+static void mark_saved(sprig_engine *e, sequence *s)
+{
+    s->use = SEQUENCE_SAVED;
+    s->last_used = ++e->sequences.clock;
+    while (is_over_budget(&e->sequences) && evict_oldest(e, NULL))
+        continue;
+}
+
+void sequence_save(sprig_engine *e, const sequence *s)
+{
+    sequence *copy = is_worth_saving(e, s) ? take_free(e, NULL, s->length) : NULL;
+    if (!copy || !fork_state(e, copy, s, s->length)) return;
+    memcpy(copy->tokens, s->tokens, s->length * sizeof *s->tokens);
+    mark_saved(e, copy);
+}
+
+void sequence_end(sprig_engine *e, sequence *s, bool save)
+{
+    if (!save || !is_worth_saving(e, s)) {
+        release(e, s);
+        return;
+    }
+    drop_pages(&e->sequences, s, pages_for(s->length));
+    mark_saved(e, s);
+}

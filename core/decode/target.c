@@ -1,0 +1,190 @@
+/* The calls that a drafter borrows from the core. */
+#include "decode/engine.h"
+#include "model/forward.h"
+
+static drafter *borrower(const sprig_target *target)
+{
+    return (drafter *)target;
+}
+
+sprig_status target_lend(const sprig_target *target, void *object, void (*release)(sprig_engine *, void *),
+                         sprig_error *err)
+{
+    drafter *d = borrower(target);
+    if (!object) return out_of_memory(err);
+    if (!array_reserve(&d->loans, &d->loan_capacity, d->loan_count + 1, sizeof *d->loans)) {
+        release(d->engine, object);
+        return out_of_memory(err);
+    }
+    d->loans[d->loan_count++] = (loan){object, release};
+    return SPRIG_OK;
+}
+
+static void release_memory(sprig_engine *e, void *memory)
+{
+    (void)e;
+    free(memory);
+}
+
+static void release_model(sprig_engine *e, void *object)
+{
+    sprig_model *model = object;
+    for (uint32_t i = 0; i < model->info.tensor_count; i++)
+        weights_forget(&e->weights, model->info.tensors[i]);
+    sprig_model_close(model);
+}
+
+static void release_buffer(sprig_engine *e, void *buffer)
+{
+    e->on.backend->buffer_destroy(e->on.device, buffer);
+}
+
+static void release_graph(sprig_engine *e, void *graph)
+{
+    (void)e;
+    graph_close(graph);
+}
+
+static sprig_status open_file(const sprig_target *target, const char *path, const sprig_file_info **out,
+                              sprig_error *err)
+{
+    *out = NULL;
+    format_file source;
+    sprig_model *model = NULL;
+    sprig_status status = runtime_open_file(borrower(target)->engine->runtime, path, &source, err);
+    if (status == SPRIG_OK) status = model_adopt(&source, path, WEIGHTS_STORED, &model, err);
+    if (status == SPRIG_OK) status = target_lend(target, model, release_model, err);
+    if (status == SPRIG_OK) *out = &model->info;
+    return status;
+}
+
+static sprig_status stored_tensor(const sprig_target *target, const sprig_file_info *file, const char *name,
+                                  const sprig_tensor **out, sprig_error *err)
+{
+    const drafter *d = borrower(target);
+    const sprig_model *model = d->engine->model;
+    for (const loan *l = d->loans; l < d->loans + d->loan_count; l++)
+        if (l->release == release_model && &((sprig_model *)l->object)->info == file) model = l->object;
+    if (&model->info != file) return sprig_fail(err, SPRIG_INVALID, "stored tensors come from a file, not from a view");
+    sprig_status status = model->source.format->stored_tensor(model->source.file, name, out, err);
+    return status == SPRIG_OK ? encoding_check(*out, model->path, err) : status;
+}
+
+typedef struct file_view {
+    sprig_file_info info;
+    sprig_tensor requantised[]; /* One for each tensor, followed by the list that `info` points to. */
+} file_view;
+
+static void release_view(sprig_engine *e, void *object)
+{
+    file_view *view = object;
+    for (uint32_t i = 0; i < view->info.tensor_count; i++)
+        weights_forget(&e->weights, &view->requantised[i]);
+    free(view);
+}
+
+static sprig_status requantise(const sprig_target *target, const sprig_file_info *file, const char *prefix,
+                               sprig_type type, const sprig_file_info **out, sprig_error *err)
+{
+    *out = NULL;
+    if (type != SPRIG_INT4 && type != SPRIG_INT8) return sprig_fail(err, SPRIG_INVALID, "requantise takes 4 or 8 bits");
+    file_view *view = calloc(1, sizeof *view + file->tensor_count * (sizeof(sprig_tensor) + sizeof(sprig_tensor *)));
+    sprig_status status = target_lend(target, view, release_view, err);
+    if (status != SPRIG_OK) return status;
+    const sprig_tensor **list = (const sprig_tensor **)(view->requantised + file->tensor_count);
+    for (uint32_t i = 0; i < file->tensor_count; i++) {
+        const sprig_tensor *t = list[i] = file->tensors[i];
+        if (strncmp(t->name, prefix, strlen(prefix)) != 0 || !tensor_can_requantise(t)) continue;
+        if (sprig_type_bits(t->encoding.type) <= sprig_type_bits(type)) continue;
+        view->requantised[i] = tensor_requantised(t, type);
+        list[i] = &view->requantised[i];
+    }
+    view->info = *file;
+    view->info.tensors = list;
+    *out = &view->info;
+    return SPRIG_OK;
+}
+
+static const sprig_cache_shape *cache_shape(const sprig_target *target, const sprig_shape *shape)
+{
+    sprig_cache_shape *cache = malloc(sizeof *cache);
+    if (target_lend(target, cache, release_memory, NULL) != SPRIG_OK) return NULL;
+    *cache = forward_cache_shape(shape, borrower(target)->engine->cache_shape.kv_type);
+    return cache;
+}
+
+static sprig_status new_buffer(const sprig_target *target, size_t bytes, sprig_buffer **out, sprig_error *err)
+{
+    sprig_status status = target->backend->buffer_create(target->device, bytes, out, err);
+    return status == SPRIG_OK ? target_lend(target, *out, release_buffer, err) : status;
+}
+
+static sprig_graph *new_graph(const sprig_target *target)
+{
+    /* Every call leaves a failed graph as it is, so all callers can share this one. */
+    static sprig_graph failed = {.status = SPRIG_NO_MEMORY, .error = {"out of memory"}};
+    sprig_graph *g = graph_open(&borrower(target)->engine->weights);
+    return target_lend(target, g, release_graph, NULL) == SPRIG_OK ? g : &failed;
+}
+
+static bool holds_model(sprig_graph *g, const sprig_file_info *file)
+{
+    if (!file->model) graph_fail(g, SPRIG_INVALID, "%s holds only a head", file->name);
+    return file->model;
+}
+
+static sprig_value_id hidden(sprig_graph *g, const sprig_file_info *file, sprig_value_id tokens)
+{
+    return holds_model(g, file) ? forward_hidden(g, file, tokens, NULL) : 0;
+}
+
+static sprig_value_id embed(sprig_graph *g, const sprig_file_info *file, sprig_value_id tokens)
+{
+    return holds_model(g, file) ? forward_embed(g, file, tokens) : 0;
+}
+
+static sprig_value_id logits(sprig_graph *g, const sprig_file_info *file, sprig_value_id x)
+{
+    return holds_model(g, file) ? forward_logits(g, file, x) : 0;
+}
+
+static sprig_status compile(const sprig_target *target, sprig_graph *g, uint32_t rows, uint32_t outputs,
+                            sprig_executable **out, sprig_error *err)
+{
+    const drafter *d = borrower(target);
+    sprig_program limits = {.cache = d->cache,
+                            .max_rows = max_u32(rows, 1),
+                            .max_outputs = outputs,
+                            .max_segments = d->engine->limits.jobs,
+                            .max_positions = d->engine->info.context};
+    sprig_status status = graph_compile(g, &limits, d->cache ? &d->cache_shape : NULL, err);
+    *out = status == SPRIG_OK ? g->executable : NULL;
+    return status;
+}
+
+void target_fill(drafter *d)
+{
+    const sprig_engine *e = d->engine;
+    d->target = (sprig_target){.size = sizeof d->target,
+                               .host = runtime_host(e->runtime),
+                               .path = e->model->path,
+                               .file = &e->model->info,
+                               .vocabulary = e->vocabulary,
+                               .backend = e->on.backend,
+                               .device = e->on.device,
+                               .graph = &graph_calls,
+                               .open_file = open_file,
+                               .stored_tensor = stored_tensor,
+                               .requantise = requantise,
+                               .cache_shape = cache_shape,
+                               .buffer = new_buffer,
+                               .new_graph = new_graph,
+                               .hidden = hidden,
+                               .embed = embed,
+                               .logits = logits,
+                               .compile = compile,
+                               .new_shortlist = shortlist_new,
+                               .edit_shortlist = shortlist_edit,
+                               .best_in_shortlist = shortlist_best,
+                               .noise = sampler_noise};
+}

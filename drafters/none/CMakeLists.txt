@@ -1,0 +1,1 @@
+sprig_add_plugin(none none.c)
