@@ -5,6 +5,9 @@ import pty
 import re
 import select
 import signal
+import termios
+import time
+from pathlib import Path
 
 from harness import CASES, FRANCE, MODEL, command_line, environment, sprig, start
 from model_files import write_gguf
@@ -67,7 +70,15 @@ def test_terminal():
             assert select.select([terminal], [], [], 120)[0], seen
             seen += os.read(terminal, 1)
 
+    def waits_for_a_key():
+        """The prompt is drawn a moment before the editor takes the terminal over and starts to read."""
+        state = Path(f"/proc/{child}/stat").read_text().split()[2]
+        assert state != "Z"
+        return state == "S" and not termios.tcgetattr(terminal)[3] & termios.ICANON
+
     def press(keys, shown):
+        while not waits_for_a_key():
+            time.sleep(0.01)
         os.write(terminal, keys.encode())
         expect(shown)
 
