@@ -208,8 +208,8 @@ void sprig_engine_close(sprig_engine *engine)
     if (!e) return;
     if (e->on.device) close_device(e);
     sequences_close(e);
-    void *arrays[] = {e->taps,  e->host_tokens, e->host_best_ids, e->host_best_logits, e->host_logits, e->masked_row,
-                      e->turns, e->segments,    e->proposals,     e->commits,          e->jobs};
+    void *arrays[] = {e->op_seconds, e->taps,  e->host_tokens, e->host_best_ids, e->host_best_logits, e->host_logits,
+                      e->masked_row, e->turns, e->segments,    e->proposals,     e->commits,          e->jobs};
     for (size_t i = 0; i < sizeof arrays / sizeof arrays[0]; i++)
         free(arrays[i]);
     free(e);
@@ -218,12 +218,4 @@ void sprig_engine_close(sprig_engine *engine)
 const sprig_engine_info *sprig_engine_describe(const sprig_engine *engine)
 {
     return &engine->info;
-}
-
-sprig_status sprig_engine_read_rate(sprig_engine *engine, double *rate, sprig_error *err)
-{
-    const sprig_backend *backend = engine->on.backend;
-    if (!SPRIG_HAS(backend, measure_read_rate) || !backend->measure_read_rate)
-        return sprig_fail(err, SPRIG_UNAVAILABLE, "backend %s cannot measure its read rate", engine->on.name);
-    return backend->measure_read_rate(engine->on.device, rate, err);
 }

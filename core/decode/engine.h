@@ -54,6 +54,7 @@ struct sprig_engine {
     sprig_cache_shape cache_shape;
     sprig_cache *cache;
     sprig_graph *graph;
+    double *op_seconds; /* Once profiling has been asked for. */
     uint32_t max_rows, max_outputs;
     uint32_t columns; /* Of the logits, those that are tokens. */
     uint32_t picks;

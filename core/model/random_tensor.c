@@ -34,7 +34,7 @@ static sprig_status read_random(const sprig_tensor *tensor, uint32_t first, uint
         }
         size_t bytes = sprig_code_bytes(e, tensor->columns), groups = tensor->columns / e.group;
         fill_codes(t, seed, (uint8_t *)out->codes + r * bytes, bytes);
-        float half_range = e.type == SPRIG_INT2 ? 1 : e.type == SPRIG_INT4 ? 8 : 128;
+        float half_range = e.type == SPRIG_INT2 ? 1.0F : e.type == SPRIG_INT4 ? 8.0F : 128.0F;
         for (size_t g = 0; g < groups; g++) {
             float scale = t->spread / half_range * (1 + 0.3F * random_signed(~seed + g));
             store_float(e.scale_type, out->scales, r * groups + g, seed & 1 && !t->ternary ? -scale : scale);

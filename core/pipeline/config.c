@@ -135,3 +135,10 @@ sprig_status sprig_config_load_environment(sprig_config *config, sprig_error *er
     }
     return keep_or_roll_back(config, &before, status);
 }
+
+void sprig_config_server(const sprig_config *config, sprig_server_settings *out)
+{
+    const server_settings *s = &config->server;
+    sprig_server_settings all = {out->size, s->port, s->parallel, s->host, s->api_key};
+    memcpy(out, &all, out->size < sizeof all ? out->size : sizeof all);
+}

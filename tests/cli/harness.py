@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 # Every test that takes the `backend` fixture runs on each of these that works on this machine.
-BACKENDS = ["cpu"]
+BACKENDS = os.environ.get("SPRIG_TEST_BACKEND", "cpu").split(",")
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("SPRIG_BUILD", ROOT / "build"))

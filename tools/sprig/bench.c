@@ -22,7 +22,8 @@ typedef struct benchmark {
     double prefill[MOST_REPEATS], decode[MOST_REPEATS];
     uint64_t drafted, accepted;
     double stream_rate;
-    uint64_t peak_bytes;
+    uint64_t peak_bytes, bytes_per_token;
+    char backend[64], device[128], drafter[256];
 } benchmark;
 
 /* Every run shares the first `depth` ids and differs at the next one, so that exactly those come from the cache. */
@@ -82,10 +83,22 @@ static sprig_status measure(session *s, benchmark *b, sprig_error *err)
     for (uint32_t run = 0; status == SPRIG_OK && run <= b->repeats; run++)
         status = time_run(s, b, run, err);
     free(b->prompt);
-    /* Taken before the read rate, whose buffer is no part of running the model. */
     struct rusage usage;
     if (getrusage(RUSAGE_SELF, &usage) == 0) b->peak_bytes = (uint64_t)usage.ru_maxrss * 1024;
-    return status == SPRIG_OK ? sprig_engine_read_rate(s->engine, &b->stream_rate, err) : status;
+    return status;
+}
+
+/* The engine goes first, so that the read rate's buffer never adds to the model's memory. */
+static sprig_status measure_read_rate(session *s, benchmark *b, sprig_error *err)
+{
+    const sprig_engine_info *engine = sprig_engine_describe(s->engine);
+    (void)snprintf(b->backend, sizeof b->backend, "%s", engine->backend);
+    (void)snprintf(b->device, sizeof b->device, "%s", engine->device);
+    (void)snprintf(b->drafter, sizeof b->drafter, "%s", engine->drafter);
+    b->bytes_per_token = engine->bytes_per_token;
+    sprig_engine_close(s->engine);
+    s->engine = NULL;
+    return sprig_runtime_read_rate(s->runtime, b->backend, &b->stream_rate, err);
 }
 
 static int compare_rates(const void *a, const void *b)
@@ -102,18 +115,17 @@ static double median(double *rates, uint32_t count)
 
 static sprig_status print_figures(const session *s, benchmark *b, bool as_json, sprig_error *err)
 {
-    const sprig_engine_info *engine = sprig_engine_describe(s->engine);
     double prefill = median(b->prefill, b->repeats), decode = median(b->decode, b->repeats);
     if (as_json) {
         // clang-format off
         return console_json(json_pack("{so so sI so ss so ss sI sI sI sI sI sI sI}",
             "prefill_tps", json_figure(prefill),
             "decode_tps", json_figure(decode),
-            "bytes_per_token", (json_int_t)engine->bytes_per_token,
+            "bytes_per_token", (json_int_t)b->bytes_per_token,
             "stream_gbps", json_figure(b->stream_rate / 1e9),
-            "backend", engine->backend,
-            "device", json_label(engine->device),
-            "drafter", engine->drafter,
+            "backend", b->backend,
+            "device", json_label(b->device),
+            "drafter", b->drafter,
             "drafted", (json_int_t)b->drafted,
             "accepted", (json_int_t)b->accepted,
             "prompt_tokens", (json_int_t)b->prompt_tokens,
@@ -123,14 +135,14 @@ static sprig_status print_figures(const session *s, benchmark *b, bool as_json, 
             "peak_bytes", (json_int_t)b->peak_bytes), err);
         // clang-format on
     }
-    double read_rate = decode * (double)engine->bytes_per_token;
-    printf("model     %s\ndevice    %s: %s\n", s->path, engine->backend, engine->device);
+    double read_rate = decode * (double)b->bytes_per_token;
+    printf("model     %s\ndevice    %s: %s\n", s->path, b->backend, b->device);
     printf("prefill   %.1f tokens/s over %u tokens, from depth %u\n", prefill, b->prompt_tokens, b->depth);
     printf("decode    %.1f tokens/s over %u tokens\n", decode, b->new_tokens);
     if (b->drafted)
-        printf("drafter   %s, %.0f%% accepted\n", engine->drafter, 100 * (double)b->accepted / (double)b->drafted);
+        printf("drafter   %s, %.0f%% accepted\n", b->drafter, 100 * (double)b->accepted / (double)b->drafted);
     printf("weights   %s a token, so %.1f GB/s: %.0f%% of the device's %.1f GB/s\n",
-           format_bytes(engine->bytes_per_token).text, read_rate / 1e9, 100 * read_rate / b->stream_rate,
+           format_bytes(b->bytes_per_token).text, read_rate / 1e9, 100 * read_rate / b->stream_rate,
            b->stream_rate / 1e9);
     printf("memory    %s at the most, on the host\n", format_bytes(b->peak_bytes).text);
     return SPRIG_OK;
@@ -164,6 +176,7 @@ static sprig_status bench_main(arguments *args, sprig_error *err)
         status = session_open_engine(&s, limits, err);
     }
     if (status == SPRIG_OK) status = measure(&s, &b, err);
+    if (status == SPRIG_OK) status = measure_read_rate(&s, &b, err);
     if (status == SPRIG_OK) status = print_figures(&s, &b, arguments_find(args, "--json") != NULL, err);
     session_close(&s);
     return status;

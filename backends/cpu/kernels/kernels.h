@@ -93,7 +93,7 @@ typedef struct best_logits {
     /* Reads `bytes` as `streams` interleaved runs, and returns something that depends on all of them. */              \
     X(int32_t, stream, (const uint8_t *data, size_t bytes, uint32_t streams, size_t ahead))
 
-#define KERNEL_FIELD(result, name, parameters) result(*name) parameters; /* NOLINT(bugprone-macro-parentheses) */
+#define KERNEL_FIELD(result, name, parameters) result(*name) parameters; /* NOLINT(*-parentheses) */
 
 typedef struct cpu_kernels {
     const char *level;

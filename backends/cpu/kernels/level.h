@@ -4,7 +4,7 @@
 
 #include "simd.h"
 
-#define KERNEL_PROTOTYPE(result, name, parameters) result AT_LEVEL(name) parameters;
+#define KERNEL_PROTOTYPE(result, name, parameters) result AT_LEVEL(name) parameters; /* NOLINT(*-parentheses) */
 CPU_KERNELS(KERNEL_PROTOTYPE)
 
 /* Where vector `v` of a run of tiles starts. Past the last tile it repeats that one, whose results are dropped. */

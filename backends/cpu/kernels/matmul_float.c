@@ -18,31 +18,28 @@ INLINE void multiply_block(uint32_t type, int vectors, int tokens, const float_p
     const float *x = p->x + token * x_stride;
     float *out = p->out + token * p->out_stride + row;
     vf sums[TOKENS][MOST_VECTORS];
-    UNROLL for (int v = 0; v < vectors; v++)
-    {
+    UNROLLED_FOR (int v = 0; v < vectors; v++) {
         tiles[v] = tile_of_vector(first, p->tile_bytes, (uint32_t)rows, v);
         bool resumes = p->accumulate && (size_t)v * LANES < rows;
-        UNROLL for (int t = 0; t < tokens; t++) sums[t][v] =
-            resumes ? vf_load(out + t * p->out_stride + v * LANES) : vf_all(0);
+        UNROLLED_FOR (int t = 0; t < tokens; t++)
+            sums[t][v] = resumes ? vf_load(out + t * p->out_stride + v * LANES) : vf_all(0);
     }
     for (size_t k = 0, depth = p->depth; k < depth; k++) {
         vf w[MOST_VECTORS];
-        UNROLL for (int v = 0; v < vectors; v++)
-        {
+        UNROLLED_FOR (int v = 0; v < vectors; v++) {
             const uint8_t *column = tiles[v / TILE_VECTORS * TILE_VECTORS] + k * column_bytes;
             if (v % TILE_VECTORS == 0) __builtin_prefetch(column + ahead);
             w[v] = vf_from_type(type, column, v % TILE_VECTORS * LANES);
         }
-        UNROLL for (int t = 0; t < tokens; t++)
-        {
+        UNROLLED_FOR (int t = 0; t < tokens; t++) {
             vf factor = vf_all(x[t * x_stride + k]);
-            UNROLL for (int v = 0; v < vectors; v++) sums[t][v] = vf_fma(w[v], factor, sums[t][v]);
+            UNROLLED_FOR (int v = 0; v < vectors; v++)
+                sums[t][v] = vf_fma(w[v], factor, sums[t][v]);
         }
     }
-    UNROLL for (int v = 0; v < vectors; v++)
-    {
+    UNROLLED_FOR (int v = 0; v < vectors; v++) {
         if ((size_t)v * LANES >= rows) break;
-        UNROLL for (int t = 0; t < tokens; t++)
+        UNROLLED_FOR (int t = 0; t < tokens; t++)
             vf_store_some(out + t * p->out_stride + v * LANES, sums[t][v], rows - v * LANES);
     }
 }

@@ -40,25 +40,22 @@ INLINE vi correction(variant k, const group_facts *facts, bool second_half, bool
                         : second_half ? facts->minus_sum - facts->minus_first_sum
                                       : facts->minus_first_sum;
     int zero = has_offset ? 0 : k.bits == 2 ? 1 : 1 << (k.bits - 1);
-    return vi_all(minus_sum) * (zero - (k.bits == 8 ? DOT_BYTES_BIAS : 0));
+    return vi_all(minus_sum) * (zero - (k.bits == 8) * DOT_BYTES_BIAS);
 }
 
 INLINE void add_unit(variant k, int vectors, int tokens, vi sums[MOST_TOKENS][MOST_VECTORS],
                      const uint8_t *const *tiles, size_t at, const int8_t *codes, size_t stride)
 {
-    UNROLL for (int field = 0; field < 8 / k.bits; field++)
-    {
+    UNROLLED_FOR (int field = 0; field < 8 / k.bits; field++) {
         vi w[MOST_VECTORS];
-        UNROLL for (int v = 0; v < vectors; v++)
-        {
+        UNROLLED_FOR (int v = 0; v < vectors; v++) {
             w[v] = vi_load(tiles[v / TILE_VECTORS] + at + v % TILE_VECTORS * sizeof(vi));
             if (k.bits < 8) w[v] = (vi)((vu)w[v] >> field * k.bits) & (k.bits == 2 ? 0x03030303 : 0x0f0f0f0f);
         }
-        UNROLL for (int t = 0; t < tokens; t++)
-        {
+        UNROLLED_FOR (int t = 0; t < tokens; t++) {
             vi x = four_bytes(codes + t * stride + 4 * field);
-            UNROLL for (int v = 0; v < vectors; v++) sums[t][v] =
-                k.bits == 8 ? dot_bytes(sums[t][v], w[v], x) : dot_small(sums[t][v], w[v], x);
+            UNROLLED_FOR (int v = 0; v < vectors; v++)
+                sums[t][v] = k.bits == 8 ? dot_bytes(sums[t][v], w[v], x) : dot_small(sums[t][v], w[v], x);
         }
     }
 }
@@ -75,9 +72,11 @@ INLINE void multiply_block(variant k, int vectors, int tokens, const sprig_weigh
 
     const uint8_t *tiles[MOST_VECTORS];
     vf totals[MOST_TOKENS][MOST_VECTORS];
-    UNROLL for (int i = 0; i < tile_count; i++) tiles[i] =
-        tile_of_vector(b->tiles, weight->tile_bytes, b->rows, i * TILE_VECTORS);
-    UNROLL for (int t = 0; t < tokens; t++) UNROLL for (int v = 0; v < vectors; v++) totals[t][v] = vf_all(0);
+    UNROLLED_FOR (int i = 0; i < tile_count; i++)
+        tiles[i] = tile_of_vector(b->tiles, weight->tile_bytes, b->rows, i * TILE_VECTORS);
+    UNROLLED_FOR (int t = 0; t < tokens; t++)
+        UNROLLED_FOR (int v = 0; v < vectors; v++)
+            totals[t][v] = vf_all(0);
 
     size_t group_at = 0, within = 0;
     for (size_t column = 0; column < columns; column += k.step) {
@@ -86,25 +85,24 @@ INLINE void multiply_block(variant k, int vectors, int tokens, const sprig_weigh
         /* Near its end, a tile's stream goes on in the tile that takes its place in the next block. */
         size_t ahead = AHEAD + (at + AHEAD < weight->tile_bytes ? 0 : (tile_count - 1) * weight->tile_bytes);
         vi sums[MOST_TOKENS][MOST_VECTORS];
-        UNROLL for (int t = 0; t < tokens; t++)
-        {
+        UNROLLED_FOR (int t = 0; t < tokens; t++) {
             vi start = wide ? correction(k, facts + t * facts_stride, column & 16, has_offset) : vi_all(0);
-            UNROLL for (int v = 0; v < vectors; v++) sums[t][v] = start;
+            UNROLLED_FOR (int v = 0; v < vectors; v++)
+                sums[t][v] = start;
         }
-        _Pragma("GCC unroll 1") for (int u = 0; u < units; u++)
-        {
-            UNROLL for (int i = 0; i < tile_count; i++) __builtin_prefetch(tiles[i] + at + u * UNIT_BYTES + ahead);
+#pragma GCC unroll 1
+        for (int u = 0; u < units; u++) {
+            UNROLLED_FOR (int i = 0; i < tile_count; i++)
+                __builtin_prefetch(tiles[i] + at + u * UNIT_BYTES + ahead);
             add_unit(k, vectors, tokens, sums, tiles, at + u * UNIT_BYTES, b->codes + column + u * 32 / k.bits,
                      columns);
         }
-        UNROLL for (int v = 0; v < vectors; v++)
-        {
+        UNROLLED_FOR (int v = 0; v < vectors; v++) {
             const uint8_t *scales = tiles[v / TILE_VECTORS] + group_at + code_bytes;
             if (v % TILE_VECTORS == 0) __builtin_prefetch(scales + ahead);
             vf scale = vf_from_type(scale_type, scales, v % TILE_VECTORS * LANES);
             vf offset = has_offset ? vf_from_type(scale_type, scales + scale_bytes, v % TILE_VECTORS * LANES) : scale;
-            UNROLL for (int t = 0; t < tokens; t++)
-            {
+            UNROLLED_FOR (int t = 0; t < tokens; t++) {
                 const group_facts *f = facts + t * facts_stride;
                 vi sum = wide ? sums[t][v] : dot_small_total(sums[t][v]) + correction(k, f, false, has_offset);
                 totals[t][v] = vf_fma(vf_from_ints(sum), scale * f->scale, totals[t][v]);
@@ -125,7 +123,7 @@ INLINE void multiply_block(variant k, int vectors, int tokens, const sprig_weigh
 INLINE void multiply(variant k, const integer_product *p)
 {
     const sprig_weight *weight = p->weight;
-    size_t facts_stride = weight->columns / sprig_activation_group(weight->encoding);
+    size_t facts_stride = weight->columns / (k.step < 32 ? 32 : k.step);
     uint32_t block_rows = (p->tokens == 1 ? ONE_TOKEN_VECTORS : VECTORS) * LANES;
     for (uint32_t row = p->first_row, end = row + p->rows; row < end; row += block_rows) {
         for (uint32_t t = 0, count; t < p->tokens; t += count) {

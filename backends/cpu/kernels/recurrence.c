@@ -10,15 +10,13 @@ INLINE void update(float *to, const float *from, uint32_t width, delta_step *ste
                    vf recalled[VECTORS])
 {
     vf decay = vf_all(step->decay), change[VECTORS], out[VECTORS];
-    UNROLL for (int v = 0; v < VECTORS; v++)
-    {
+    UNROLLED_FOR (int v = 0; v < VECTORS; v++) {
         change[v] = (vf_load(step->value + column + v * LANES) - recalled[v] * decay) * step->beta;
         out[v] = recalled[v] = vf_all(0);
     }
     for (size_t i = 0; i < width; i++) {
         vf key = vf_all(step->key[i]), query = vf_all(step->query[i]), next = vf_all(next_key[i]);
-        UNROLL for (int v = 0; v < VECTORS; v++)
-        {
+        UNROLLED_FOR (int v = 0; v < VECTORS; v++) {
             /* The next strip is on its way while this one is being worked on. */
             if (v % TILE_VECTORS == 0) __builtin_prefetch(from + (width + i) * STRIP + v * LANES, 0, 2);
             vf state = vf_fma(key, change[v], vf_load(from + i * STRIP + v * LANES) * decay);
@@ -27,7 +25,8 @@ INLINE void update(float *to, const float *from, uint32_t width, delta_step *ste
             recalled[v] = vf_fma(state, next, recalled[v]);
         }
     }
-    UNROLL for (int v = 0; v < VECTORS; v++) vf_store(step->out + column + v * LANES, out[v]);
+    UNROLLED_FOR (int v = 0; v < VECTORS; v++)
+        vf_store(step->out + column + v * LANES, out[v]);
 }
 
 void AT_LEVEL(recur)(float *to, const float *from, uint32_t width, delta_step *steps, uint32_t count)
@@ -35,8 +34,8 @@ void AT_LEVEL(recur)(float *to, const float *from, uint32_t width, delta_step *s
     for (size_t column = 0; column < width; column += STRIP, to += width * STRIP, from += width * STRIP) {
         vf recalled[VECTORS] = {{0}};
         for (size_t i = 0; i < width; i++)
-            UNROLL for (int v = 0; v < VECTORS; v++) recalled[v] =
-                vf_fma(vf_load(from + i * STRIP + v * LANES), vf_all(steps->key[i]), recalled[v]);
+            UNROLLED_FOR (int v = 0; v < VECTORS; v++)
+                recalled[v] = vf_fma(vf_load(from + i * STRIP + v * LANES), vf_all(steps->key[i]), recalled[v]);
         for (uint32_t t = 0; t < count; t++)
             update(to, t ? to : from, width, &steps[t], steps[t + 1 < count ? t + 1 : t].key, column, recalled);
     }

@@ -73,15 +73,13 @@ INLINE void butterflies(float *x, uint32_t block, uint32_t stride, int radix)
     for (uint32_t base = 0; base < block; base += radix * stride) {
         for (float *at = x + base; at < x + base + stride; at += LANES) {
             vf v[4];
-            UNROLL for (int i = 0; i < radix; i += 2)
-            {
+            UNROLLED_FOR (int i = 0; i < radix; i += 2) {
                 vf a = vf_load(at + i * stride), b = vf_load(at + (i + 1) * stride);
                 v[i] = a + b;
                 v[i + 1] = a - b;
             }
-            UNROLL for (int i = 0; i < radix; i++) vf_store(at + i * stride, radix == 2 ? v[i]
-                                                                             : i < 2    ? v[i] + v[i + 2]
-                                                                                        : v[i - 2] - v[i]);
+            UNROLLED_FOR (int i = 0; i < radix; i++)
+                vf_store(at + i * stride, radix == 2 ? v[i] : i < 2 ? v[i] + v[i + 2] : v[i - 2] - v[i]);
         }
     }
 }
@@ -93,8 +91,7 @@ void AT_LEVEL(hadamard)(float *out, const float *x, uint32_t block, size_t count
     for (size_t base = 0; base < count; base += run) {
         for (size_t i = base; i < base + run; i += LANES) {
             vf v = vf_load_some(x + i, count - i) * factor;
-            UNROLL for (int stride = 1; stride < LANES; stride *= 2)
-            {
+            UNROLLED_FOR (int stride = 1; stride < LANES; stride *= 2) {
                 vf sign = vf_select((vi_lane_numbers() & stride) != 0, vf_all(-1), vf_all(1));
                 if ((uint32_t)stride < block) v = vf_fma(v, sign, vf_swap(v, stride));
             }
@@ -110,10 +107,10 @@ void AT_LEVEL(hadamard)(float *out, const float *x, uint32_t block, size_t count
 INLINE void quantise_group(int8_t *codes, group_facts *facts, const float *x, uint32_t group)
 {
     vf peak = vf_all(0), sum = peak, first_sum = peak;
-    UNROLL for (uint32_t i = 0; i < group; i += LANES) peak = vf_max(vf_abs(vf_load(x + i)), peak);
+    UNROLLED_FOR (uint32_t i = 0; i < group; i += LANES)
+        peak = vf_max(vf_abs(vf_load(x + i)), peak);
     float largest = vf_largest(peak), inverse = largest < 1e-30F ? 0 : 127 / largest;
-    UNROLL for (uint32_t i = 0; i < group; i += LANES)
-    {
+    UNROLLED_FOR (uint32_t i = 0; i < group; i += LANES) {
         if (i == 16) first_sum = sum;
         vf shifted = vf_load(x + i) * inverse + ROUNDER;
         vi_store_bytes(codes + i, (vi)((vu)shifted << 24) >> 24);

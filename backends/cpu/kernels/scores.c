@@ -6,7 +6,7 @@
 void AT_LEVEL(widen_keys)(float *out, const int8_t *codes, const float *scales, size_t depth)
 {
     for (size_t k = 0; k < depth; k++)
-        UNROLL for (size_t r = 0; r < TILE_ROWS; r += LANES)
+        UNROLLED_FOR (size_t r = 0; r < TILE_ROWS; r += LANES)
             vf_store(out + k * TILE_ROWS + r,
                      vf_from_bytes(codes + k * TILE_ROWS + r) * vf_load(scales + k / 32 * TILE_ROWS + r));
 }
@@ -14,7 +14,7 @@ void AT_LEVEL(widen_keys)(float *out, const int8_t *codes, const float *scales, 
 void AT_LEVEL(widen_values)(float *out, const int8_t *codes, const float *scales, size_t depth)
 {
     for (size_t k = 0; k < depth; k++)
-        UNROLL for (size_t r = 0; r < TILE_ROWS; r += LANES)
+        UNROLLED_FOR (size_t r = 0; r < TILE_ROWS; r += LANES)
             vf_store(out + k * TILE_ROWS + r, vf_from_bytes(codes + k * TILE_ROWS + r) * scales[k]);
 }
 
@@ -52,7 +52,8 @@ void AT_LEVEL(pick)(best_logits *best, const float *logits, uint32_t count)
         uint32_t end = count - at < RUN ? count : at + RUN;
         if (best->found == best->count && end - at == RUN) {
             vf peak = vf_all(-INFINITY);
-            UNROLL for (uint32_t i = 0; i < RUN; i += LANES) peak = vf_max(vf_load(logits + at + i), peak);
+            UNROLLED_FOR (uint32_t i = 0; i < RUN; i += LANES)
+                peak = vf_max(vf_load(logits + at + i), peak);
             if (vf_largest(peak) <= best->logits[best->count - 1]) continue;
         }
         for (uint32_t i = at; i < end; i++)

@@ -7,9 +7,9 @@
 
 #define INLINE static inline __attribute__((always_inline))
 #ifdef KEEP_LOOPS
-#define UNROLL
+#define UNROLLED_FOR(...) for (__VA_ARGS__)
 #else
-#define UNROLL _Pragma("GCC unroll 16")
+#define UNROLLED_FOR(...) _Pragma("GCC unroll 16") for (__VA_ARGS__)
 #endif
 #define JOIN_(name, level) name##_##level
 #define JOIN(name, level) JOIN_(name, level)
@@ -115,13 +115,15 @@ INLINE vf vf_from_type(uint32_t type, const void *array, size_t index)
 
 INLINE float vf_total(vf v)
 {
-    UNROLL for (int stride = LANES / 2; stride; stride /= 2) v += vf_swap(v, stride);
+    UNROLLED_FOR (int stride = LANES / 2; stride; stride /= 2)
+        v += vf_swap(v, stride);
     return v[0];
 }
 
 INLINE float vf_largest(vf v)
 {
-    UNROLL for (int stride = LANES / 2; stride; stride /= 2) v = vf_max(v, vf_swap(v, stride));
+    UNROLLED_FOR (int stride = LANES / 2; stride; stride /= 2)
+        v = vf_max(v, vf_swap(v, stride));
     return v[0];
 }
 

@@ -48,7 +48,8 @@ INLINE vf vf_from_bytes(const int8_t *from)
 
 INLINE void vi_store_bytes(int8_t *to, vi v)
 {
-    UNROLL for (int i = 0; i < LANES; i++) to[i] = (int8_t)v[i];
+    UNROLLED_FOR (int i = 0; i < LANES; i++)
+        to[i] = (int8_t)v[i];
 }
 
 #define DOT_BYTES_BIAS 128

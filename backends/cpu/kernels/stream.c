@@ -9,8 +9,7 @@ int32_t AT_LEVEL(stream)(const uint8_t *data, size_t bytes, uint32_t streams, si
     for (size_t at = 0; at + STEP <= length; at += STEP) {
         for (const uint8_t *from = data + at; from < data + streams * length; from += length) {
             vi line = vi_all(0);
-            UNROLL for (size_t i = 0; i < STEP; i += sizeof line)
-            {
+            UNROLLED_FOR (size_t i = 0; i < STEP; i += sizeof line) {
                 if (ahead && i % UNIT_BYTES == 0) __builtin_prefetch(from + i + ahead);
                 line ^= vi_load(from + i);
             }

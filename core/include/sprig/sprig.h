@@ -23,6 +23,16 @@ SPRIG_API sprig_status sprig_config_set(sprig_config *config, const char *key, c
 /* The `model` setting, or NULL. */
 SPRIG_API const char *sprig_config_model(const sprig_config *config);
 
+typedef struct sprig_server_settings {
+    uint32_t size;
+    uint32_t port, parallel;
+    const char *host;
+    const char *api_key; /* Or NULL. */
+} sprig_server_settings;
+
+/* Fills the fields that fit in out->size. Strings live as long as the config. */
+SPRIG_API void sprig_config_server(const sprig_config *config, sprig_server_settings *out);
+
 /* ---- Plugins */
 
 /* The plugins that were found, and where their messages go. Borrows the config. */
@@ -45,6 +55,9 @@ typedef struct sprig_plugin_report {
 
 /* Loads plugin `index` and, if it is a backend, tries its device. NULL past the last one. The runtime owns it. */
 SPRIG_API const sprig_plugin_report *sprig_runtime_plugin(sprig_runtime *runtime, uint32_t index);
+/* A backend's best streaming read rate, in bytes a second. Takes about a second, and 512 MB for that time. */
+SPRIG_API sprig_status sprig_runtime_read_rate(sprig_runtime *runtime, const char *backend, double *rate,
+                                               sprig_error *err);
 
 /* ---- Models */
 
@@ -90,8 +103,17 @@ SPRIG_API sprig_status sprig_engine_open(sprig_runtime *runtime, sprig_model *mo
                                          sprig_engine **out, sprig_error *err);
 SPRIG_API void sprig_engine_close(sprig_engine *engine);
 SPRIG_API const sprig_engine_info *sprig_engine_describe(const sprig_engine *engine);
-/* The device's best streaming read rate, in bytes a second. Takes about a second, and 512 MB for that time. */
-SPRIG_API sprig_status sprig_engine_read_rate(sprig_engine *engine, double *rate, sprig_error *err);
+
+typedef struct sprig_op_time {
+    const char *kind; /* Such as "matmul". */
+    const char *name; /* Such as "layers.3.ffn_down". */
+    double seconds;
+} sprig_op_time;
+
+/* Starts timing each of the model's ops from zero, which slows passes down, or stops. */
+SPRIG_API sprig_status sprig_engine_profile(sprig_engine *engine, bool on, sprig_error *err);
+/* The time of op `index` so far. False past the last op. */
+SPRIG_API bool sprig_engine_op_time(const sprig_engine *engine, uint32_t index, sprig_op_time *out);
 
 /* Gets one token's unmasked logits (`vocabulary` of them) and its hidden state after the final norm (`width`).
  * Anything but SPRIG_OK ends the scoring with that status. */

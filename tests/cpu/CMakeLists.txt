@@ -1,0 +1,1 @@
+sprig_add_pytest(backend_cpu test_cpu.py)

@@ -1,0 +1,50 @@
+"""Each level of the CPU backend's kernels, against the plain C reference."""
+
+import json
+import os
+import platform
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+SPRIG = str(Path(os.environ["SPRIG_BUILD"]) / "bin" / "sprig")
+TINY = Path(__file__).parents[1] / "data" / "tiny"
+X86 = platform.machine() == "x86_64"
+
+
+def run(*command):
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+@pytest.mark.parametrize("level", ["portable", *(["avx2", "avxvnni", "avx512"] if X86 else ["neon"])])
+def test_level_passes_the_conformance_suite(level):
+    done = run(SPRIG, "check", "--backend", "cpu", "--set", f"backend.kernels={level}", "--threads", "3", "--json")
+    if "this CPU cannot run" in done.stderr:
+        pytest.skip(f"this CPU cannot run the {level} kernels")
+    assert done.returncode == 0, done.stdout + done.stderr
+    report = json.loads(done.stdout)
+    assert report["failed"] == 0 and report["passed"] > 60
+
+
+def test_threads_follow_the_affinity_mask():
+    cpu = str(min(os.sched_getaffinity(0)))
+    model = str(TINY / "tiny-PQ2_0.gguf")
+    done = run("taskset", "-c", cpu, SPRIG, "bench", model, "--backend", "cpu", "--repeat", "1", "--new-tokens", "2")
+    assert ", 1 thread," in done.stdout
+
+
+@pytest.mark.skipif(not X86 or not shutil.which("qemu-x86_64"), reason="needs qemu-user on x86-64")
+@pytest.mark.skipif("SPRIG_SANITIZED" in os.environ, reason="the sanitizers do not run under qemu-user")
+def test_a_baseline_cpu_loads_every_plugin_and_generates():
+    baseline = ("qemu-x86_64", "-cpu", "qemu64", SPRIG)
+    plugins = json.loads(run(*baseline, "plugins", "--json").stdout)["plugins"]
+    assert plugins and all(plugin["description"] for plugin in plugins)
+
+    cases = json.loads((TINY / "expected.json").read_text())["cases"].values()
+    case = min(cases, key=lambda case: len(case["prompt_tokens"]) + len(case["tokens"]))
+    model = str(TINY / "tiny-PQ2_0-MTP-Q8_0.gguf")
+    options = ("--backend", "cpu", "--context", "256", "--raw", "--temperature", "0", "--json")
+    done = run(*baseline, "run", model, "-p", case["prompt"], *options)
+    assert json.loads(done.stdout)["tokens"] == case["tokens"]
