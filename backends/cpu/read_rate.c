@@ -31,21 +31,21 @@ static void read_part(void *argument, uint32_t task, uint32_t thread)
 
 sprig_status measure_read_rate(sprig_device *device, double *rate, sprig_error *err)
 {
-    enum { ROUNDS = 3, MOST_STREAMS = 8, AHEAD = 2048 };
+    /* One pass takes about 10 ms, over which a shared machine's rate can be half again what it sustains. */
+    enum { PASSES = 6, MOST_STREAMS = 8, AHEAD = 2048 };
     mapping memory;
     sprig_status status = map_memory(&memory, TOTAL_BYTES, true, "measuring the read rate", err);
     if (status != SPRIG_OK) return status;
     read_job job = {.kernels = device->kernels, .data = memory.data};
     pool_run(device->pool, fill, &job, TOTAL_BYTES / TASK_BYTES);
     *rate = 0;
-    for (int round = 0; round < ROUNDS; round++) {
-        for (job.streams = 1; job.streams <= MOST_STREAMS; job.streams *= 2) {
-            for (job.ahead = 0; job.ahead <= AHEAD; job.ahead += AHEAD) {
-                double start = seconds_now();
+    for (job.streams = 1; job.streams <= MOST_STREAMS; job.streams *= 2) {
+        for (job.ahead = 0; job.ahead <= AHEAD; job.ahead += AHEAD) {
+            double start = seconds_now();
+            for (int pass = 0; pass < PASSES; pass++)
                 pool_run(device->pool, read_part, &job, TOTAL_BYTES / TASK_BYTES);
-                double measured = (double)TOTAL_BYTES / (seconds_now() - start);
-                if (measured > *rate) *rate = measured;
-            }
+            double measured = PASSES * (double)TOTAL_BYTES / (seconds_now() - start);
+            if (measured > *rate) *rate = measured;
         }
     }
     unmap_memory(&memory);

@@ -53,19 +53,22 @@ static void pack_tile(const sprig_weight *w, uint8_t *to, const sprig_rows *slic
         return;
     }
     size_t units = e.group * bits / 32, scale_size = sprig_type_bits(e.scale_type) / 8;
+    size_t group_bytes = units * UNIT_BYTES + (e.has_offset ? 2 : 1) * scale_size * TILE_ROWS;
     for (size_t g = 0; g < w->columns / e.group; g++) {
-        uint32_t *words = (uint32_t *)to;
+        uint8_t *at = to + units_at(g * group_bytes);
+        uint32_t *words = (uint32_t *)at;
         for (size_t u = g * units; u < (g + 1) * units; u++)
-            to = pack_across(to, codes, code_bytes, u, 4);
+            at = pack_across(at, codes, code_bytes, u, 4);
         if (bits == 2)
             for (size_t i = 0; i < units * TILE_ROWS; i++)
                 words[i] = interleave(words[i], 2);
         if (bits == 4)
             for (size_t i = 0; i < units * TILE_ROWS; i++)
                 words[i] = interleave(words[i], 4);
-        to = pack_across(to, (const uint8_t *)slice->scales + row * scale_bytes, scale_bytes, g, scale_size);
+        at = to + scales_at(g * group_bytes, units * UNIT_BYTES);
+        at = pack_across(at, (const uint8_t *)slice->scales + row * scale_bytes, scale_bytes, g, scale_size);
         if (e.has_offset)
-            to = pack_across(to, (const uint8_t *)slice->offsets + row * scale_bytes, scale_bytes, g, scale_size);
+            pack_across(at, (const uint8_t *)slice->offsets + row * scale_bytes, scale_bytes, g, scale_size);
     }
 }
 
@@ -110,7 +113,7 @@ sprig_status weight_create(sprig_device *device, const sprig_tensor *tensor, spr
     w->rows = tensor->rows;
     w->columns = tensor->columns;
     w->encoding = tensor->encoding;
-    w->tile_bytes = sprig_tensor_bytes(tensor) / tensor->rows * TILE_ROWS;
+    w->tile_bytes = round_up(sprig_tensor_bytes(tensor) / tensor->rows * TILE_ROWS, UNIT_BYTES);
     size_t bytes = divide_up(w->rows, TILE_ROWS) * w->tile_bytes;
     sprig_status status = block_take(&device->weight_block, bytes, &w->block, &w->tiles, err);
     if (status == SPRIG_OK) status = weight_reload(device, w, tensor, 0, w->rows, err);
@@ -142,13 +145,13 @@ void weight_row(const sprig_weight *weight, uint32_t row, float *out)
     size_t code_bytes = e.group * bits * TILE_ROWS / 8, scale_bytes = TILE_ROWS * sprig_type_bits(e.scale_type) / 8;
     int zero = sprig_zero_code(e), mask = (1 << bits) - 1;
     for (uint32_t g = 0; g < weight->columns / e.group; g++) {
-        const uint8_t *scales = at + code_bytes;
+        size_t group_at = g * (code_bytes + (e.has_offset ? 2 : 1) * scale_bytes);
+        const uint8_t *units = at + units_at(group_at), *scales = at + scales_at(group_at, code_bytes);
         float scale = sprig_load_float(e.scale_type, scales, lane);
         float offset = e.has_offset ? sprig_load_float(e.scale_type, scales + scale_bytes, lane) : 0;
-        for (const uint8_t *bytes = at + 4 * lane; bytes < scales; bytes += UNIT_BYTES)
+        for (const uint8_t *bytes = units + 4 * lane; bytes < units + code_bytes; bytes += UNIT_BYTES)
             for (uint32_t shift = 0; shift < 8; shift += bits)
                 for (int j = 0; j < 4; j++)
                     *out++ = scale * (float)((bytes[j] >> shift & mask) - zero) + offset;
-        at = scales + (e.has_offset ? 2 : 1) * scale_bytes;
     }
 }

@@ -11,8 +11,9 @@
 #define UNIT_BYTES 64    /* Four bytes of each row of a tile. */
 #define STATE_COLUMNS 64 /* The delta rule's state is kept in blocks of this many columns. */
 
-/* A float tile is 16 values for each column in turn. An integer tile is, for each group in turn, its units, 16
- * scales and perhaps 16 offsets. In a unit, bit field p of a row's byte j is the unit's column 4p + j. */
+/* A float tile is 16 values for each column in turn. An integer tile is, for each group in turn, its units and its
+ * 16 scales, with perhaps 16 offsets after those. In a unit, bit field p of a row's byte j is the unit's column
+ * 4p + j. */
 struct sprig_weight {
     uint32_t rows, columns;
     sprig_encoding encoding;
@@ -20,6 +21,18 @@ struct sprig_weight {
     uint8_t *tiles;
     struct memory_block *block;
 };
+
+/* Where a group's units and scales are, given where the group starts. A group that starts in the middle of a cache
+ * line has its scales first, so that no unit straddles two lines. */
+static inline size_t units_at(size_t group_at)
+{
+    return group_at + group_at % UNIT_BYTES;
+}
+
+static inline size_t scales_at(size_t group_at, size_t code_bytes)
+{
+    return group_at % UNIT_BYTES ? group_at : group_at + code_bytes;
+}
 
 /* What a matmul needs to know about a group of quantised activations. */
 typedef struct group_facts {

@@ -5,7 +5,7 @@
 #if LANES == 16
 enum { VECTORS = 4, TOKENS = 6, ONE_TOKEN_VECTORS = 4 };
 #elif LANES == 8
-enum { VECTORS = 2, TOKENS = 4 + DOT_IS_WIDE, ONE_TOKEN_VECTORS = 4 };
+enum { VECTORS = 2, TOKENS = 5, ONE_TOKEN_VECTORS = 4 };
 #else
 enum { VECTORS = 4, TOKENS = 2 + 2 * DOT_IS_WIDE, ONE_TOKEN_VECTORS = 4 };
 #endif
@@ -48,6 +48,8 @@ INLINE void add_unit(variant k, int vectors, int tokens, vi sums[MOST_TOKENS][MO
 {
     UNROLLED_FOR (int field = 0; field < 8 / k.bits; field++) {
         vi w[MOST_VECTORS];
+        /* Each field loads its unit again, as keeping it would cost registers that the sums need. */
+        if (tokens > 2) __asm__ volatile("" ::: "memory");
         UNROLLED_FOR (int v = 0; v < vectors; v++) {
             w[v] = vi_load(tiles[v / TILE_VECTORS] + at + v % TILE_VECTORS * sizeof(vi));
             if (k.bits < 8) w[v] = (vi)((vu)w[v] >> field * k.bits) & (k.bits == 2 ? 0x03030303 : 0x0f0f0f0f);
@@ -81,7 +83,7 @@ INLINE void multiply_block(variant k, int vectors, int tokens, const sprig_weigh
     size_t group_at = 0, within = 0;
     for (size_t column = 0; column < columns; column += k.step) {
         const group_facts *facts = b->facts + column / facts_step;
-        size_t at = group_at + within * k.bits * TILE_ROWS / 8;
+        size_t at = units_at(group_at) + within * k.bits * TILE_ROWS / 8;
         /* Near its end, a tile's stream goes on in the tile that takes its place in the next block. */
         size_t ahead = AHEAD + (at + AHEAD < weight->tile_bytes ? 0 : (tile_count - 1) * weight->tile_bytes);
         vi sums[MOST_TOKENS][MOST_VECTORS];
@@ -91,14 +93,14 @@ INLINE void multiply_block(variant k, int vectors, int tokens, const sprig_weigh
                 sums[t][v] = start;
         }
 #pragma GCC unroll 1
-        for (int u = 0; u < units; u++) {
+        for (size_t u = 0; u < (size_t)units; u++) {
             UNROLLED_FOR (int i = 0; i < tile_count; i++)
                 __builtin_prefetch(tiles[i] + at + u * UNIT_BYTES + ahead);
-            add_unit(k, vectors, tokens, sums, tiles, at + u * UNIT_BYTES, b->codes + column + u * 32 / k.bits,
+            add_unit(k, vectors, tokens, sums, tiles, at + u * UNIT_BYTES, b->codes + column + u * (32 / k.bits),
                      columns);
         }
         UNROLLED_FOR (int v = 0; v < vectors; v++) {
-            const uint8_t *scales = tiles[v / TILE_VECTORS] + group_at + code_bytes;
+            const uint8_t *scales = tiles[v / TILE_VECTORS] + scales_at(group_at, code_bytes);
             if (v % TILE_VECTORS == 0) __builtin_prefetch(scales + ahead);
             vf scale = vf_from_type(scale_type, scales, v % TILE_VECTORS * LANES);
             vf offset = has_offset ? vf_from_type(scale_type, scales + scale_bytes, v % TILE_VECTORS * LANES) : scale;

@@ -63,11 +63,11 @@ INLINE void vi_store_bytes(int8_t *to, vi v)
 #define DOT_IS_WIDE 0
 #define DOT_BYTES_BIAS 128
 
+/* Written as instructions because the compiler reorders the intrinsics until the sums no longer fit the registers. */
 INLINE vi dot_small(vi sum, vi codes, vi x)
 {
-    sum = (vi)_mm256_add_epi16((raw)sum, _mm256_maddubs_epi16((raw)codes, (raw)x));
-    /* Left alone, the compiler regroups the additions into a tree that no longer fits the registers. */
-    __asm__("" : "+x"(sum));
+    vi pairs;
+    __asm__ volatile("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0" : "+x"(sum), "=&x"(pairs) : "x"(codes), "x"(x));
     return sum;
 }
 
