@@ -23,4 +23,13 @@ function(sprig_add_pytest name file)
     set_tests_properties(${name} PROPERTIES TIMEOUT 1800 ENVIRONMENT "SPRIG_BUILD=${PROJECT_BINARY_DIR}")
 endfunction()
 
+# A plugin for tests, with its manifest in test-plugins/, which is searched only when a test asks.
+function(sprig_add_test_plugin name kind)
+    add_library(test_plugin_${name} MODULE ${ARGN})
+    target_link_libraries(test_plugin_${name} PRIVATE sprig_headers ${CMAKE_DL_LIBS})
+    set_target_properties(test_plugin_${name} PROPERTIES
+        PREFIX "" OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-plugins)
+    file(WRITE ${PROJECT_BINARY_DIR}/test-plugins/${name}.yaml "name: ${name}\nkind: ${kind}\nlibrary: ${name}.so\n")
+endfunction()
+
 sprig_add_subdirectories(.)

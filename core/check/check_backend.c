@@ -110,7 +110,7 @@ sprig_status sprig_check_backend(sprig_runtime *runtime, const char *name, sprig
                                  sprig_error *err)
 {
     backend_device on;
-    sprig_status status = runtime_open_device(runtime, name, &on, err);
+    sprig_status status = runtime_open_device(runtime, name, NULL, &on, err);
     if (status != SPRIG_OK) return status;
     check_device(&on, false, on_case, user);
     on.backend->close(on.device);

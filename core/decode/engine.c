@@ -1,6 +1,7 @@
 /* Opening and closing an engine. */
 #include "decode/engine.h"
 
+#include "check/first_use.h"
 #include "model/forward.h"
 
 #include <time.h>
@@ -43,7 +44,7 @@ sprig_status engine_check_tokens(const sprig_engine *e, const int32_t *tokens, u
 static sprig_status choose_device(sprig_engine *e, sprig_error *err)
 {
     sprig_kv_type kv_type = runtime_config(e->runtime)->kv_type;
-    sprig_status status = runtime_open_device(e->runtime, NULL, &e->on, err);
+    sprig_status status = runtime_open_device(e->runtime, NULL, check_on_first_use, &e->on, err);
     if (status != SPRIG_OK) return status;
     if (!(e->on.backend->kv_types >> kv_type & 1))
         return sprig_fail(err, SPRIG_UNSUPPORTED, "backend %s does not implement this kv_dtype", e->on.name);
@@ -150,6 +151,8 @@ static sprig_status start(sprig_engine *e, sprig_error *err)
     if (e->limits.jobs > MOST_JOBS)
         return sprig_fail(err, SPRIG_INVALID, "%u jobs at once are too many; the limit is %d", e->limits.jobs,
                           MOST_JOBS);
+    uint32_t longest = min_u32(e->model->shape.context, runtime_config(e->runtime)->context);
+    if (e->limits.prompt_tokens > longest) return prompt_too_long(e->limits.prompt_tokens, longest, err);
     static sprig_status (*const steps[])(sprig_engine *, sprig_error *) = {
         load_vocabulary, choose_device,    drafters_open, budget_check_weights, size_passes,    add_taps,
         describe_pass,   budget_share_out, compile_pass,  sequences_open,       drafters_start, engine_wait};

@@ -79,6 +79,10 @@ struct sprig_engine {
     sprig_error failure_reason;
 };
 
+#define prompt_too_long(tokens, context, err)                                                                          \
+    sprig_fail(err, SPRIG_TOO_LONG,                                                                                    \
+               "the prompt is too long: it has %u tokens, and the context holds %u, reply included", tokens, context)
+
 double engine_clock(void);
 /* Waits for the device. Its first failure stays, and ends every job. */
 sprig_status engine_wait(sprig_engine *e, sprig_error *err);

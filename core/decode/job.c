@@ -8,9 +8,7 @@ static sprig_status check_request(const sprig_engine *e, const sprig_request *r,
     if (e->job_count == e->limits.jobs)
         return sprig_fail(err, SPRIG_UNAVAILABLE, "all %u jobs are in use", e->job_count);
     if (r->prompt_count > e->info.context - (r->max_tokens > 0))
-        return sprig_fail(err, SPRIG_TOO_LONG,
-                          "the prompt is too long: it has %u tokens, and the context holds %u, reply included",
-                          r->prompt_count, e->info.context);
+        return prompt_too_long(r->prompt_count, e->info.context, err);
     return engine_check_tokens(e, r->prompt, r->prompt_count, err);
 }
 

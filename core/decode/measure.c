@@ -27,7 +27,7 @@ bool sprig_engine_op_time(const sprig_engine *engine, uint32_t index, sprig_op_t
 sprig_status sprig_runtime_read_rate(sprig_runtime *runtime, const char *backend, double *rate, sprig_error *err)
 {
     backend_device on;
-    sprig_status status = runtime_open_device(runtime, backend, &on, err);
+    sprig_status status = runtime_open_device(runtime, backend, NULL, &on, err);
     if (status != SPRIG_OK) return status;
     if (SPRIG_HAS(on.backend, measure_read_rate) && on.backend->measure_read_rate)
         status = on.backend->measure_read_rate(on.device, rate, err);

@@ -6,6 +6,9 @@
 
 enum { FIRST_SAMPLES = 2, PROBE_EVERY = 16, SHORTEST_PAUSE = 4, LONGEST_PAUSE = 64 };
 
+/* Rounds quicker than this are timed mostly as noise, and nobody waits for them, so likely drafts are simply taken. */
+#define TOO_QUICK_TO_TIME 1e-3
+
 static round_costs *costs_for(pacer *p, uint32_t jobs)
 {
     return &p->costs[min_u32(jobs, PACER_BATCHES) - 1];
@@ -23,8 +26,8 @@ static uint32_t best_width(const pacer *p, const round_costs *c)
         chance = (p->kept[k - 1] + chance) / (p->reached[k - 1] + 1);
         reach *= chance;
         tokens += reach;
-        if (tokens / cost > best_rate * 1.01) {
-            best_rate = tokens / cost;
+        if (tokens / cost > best_rate * 1.01 || (cost < TOO_QUICK_TO_TIME && reach > 0.5)) {
+            best_rate = fmax(best_rate, tokens / cost);
             best = k;
         }
     }
@@ -56,7 +59,8 @@ void pacer_note_cost(pacer *p, uint32_t jobs, uint32_t drafts, double seconds)
         c->seconds[drafts] = c->samples[drafts]++ ? fmin(old, seconds) : seconds;
     } else {
         /* A change between rounds of one width comes from the context or the machine, and so holds for all widths. */
-        double change = 1 + 0.2 * (fmin(seconds / old, 1.25) - 1);
+        double ratio = seconds / old; /* Noise only ever slows a round, so a quicker one is believed more. */
+        double change = ratio < 1 ? 1 + 0.4 * (ratio - 1) : 1 + 0.2 * (fmin(ratio, 1.25) - 1);
         for (uint32_t k = 0; k <= SPRIG_MAX_DRAFTS; k++)
             if (k == drafts || c->last == drafts) c->seconds[k] *= change;
     }

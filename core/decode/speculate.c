@@ -37,6 +37,7 @@ static void take_answer(drafter *d, turn *t, const sprig_proposal *answer, uint3
     while (count < min_u32(answer->count, most) &&
            (answer->device_drafts || (uint32_t)answer->drafts[count] < d->engine->columns))
         count++;
+    t->job->result.invalid_proposals += count < answer->count;
     if (!count) return;
     t->maker = d;
     t->proposal = *answer;
@@ -75,7 +76,7 @@ static void note_if_stopped(const sprig_engine *e, sprig_job *job)
         cut_off |= d->is_on;
     }
     if (!e->drafter_names[0] || job->result.drafting_stopped) return;
-    job->result.drafting_stopped = cut_off ? "past drafter.cutoff" : "the drafter failed";
+    job->result.drafting_stopped = cut_off ? SPRIG_DRAFTING_CUT_OFF : SPRIG_DRAFTING_FAILED;
     job->result.drafting_stopped_at = position;
 }
 

@@ -149,6 +149,7 @@ static void settle(sprig_engine *e, turn *t, const sprig_segment *segment)
     if (!job->most_tokens && !unread(job)) job->result.finish = SPRIG_FINISH_LENGTH;
     if (drafts) pacer_note_outcome(&t->maker->pacer, drafts, accepted);
     for (uint32_t i = 0; i < drafts && i <= accepted; i++) {
+        job->result.invalid_proposals += (uint32_t)t->proposal.drafts[i] >= e->model->shape.vocabulary;
         job->result.reached_at[i]++;
         job->result.accepted_at[i] += i < accepted;
     }

@@ -1,4 +1,5 @@
 /* The sources of settings: the defaults, a file, the environment and single keys. */
+#include "pipeline/kindi.h"
 #include "pipeline/settings.h"
 #include "pipeline/words.h"
 
@@ -6,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define DEFAULT_DRAFTER "none"
+#define DEFAULT_DRAFTER "mtp"
 
 sprig_config *sprig_config_new(void)
 {
@@ -128,7 +129,10 @@ sprig_status sprig_config_load_environment(sprig_config *config, sprig_error *er
         {"SPRIG_API_KEY", "server.api_key"},
     };
     const sprig_config before = *config;
-    sprig_status status = SPRIG_OK;
+    variable_setting kindi[KINDI_SETTINGS] = {0};
+    sprig_status status = kindi_settings(kindi, err);
+    for (const variable_setting *k = kindi; k < kindi + KINDI_SETTINGS && !status; k++)
+        if (k->text) status = apply_path(config, k->key, k->text, k->variable, err);
     for (size_t i = 0; i < sizeof settings / sizeof *settings && !status; i++) {
         const char *text = getenv(settings[i].variable);
         if (text && *text) status = apply_path(config, settings[i].key, text, settings[i].variable, err);

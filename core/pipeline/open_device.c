@@ -58,15 +58,22 @@ static uint32_t list_candidates(sprig_runtime *runtime, const char *name, candid
     return count;
 }
 
-static sprig_status try_candidate(sprig_runtime *runtime, const candidate *next, bool alone, backend_device *out,
-                                  sprig_error *err)
+static sprig_status try_candidate(sprig_runtime *runtime, const candidate *next, bool alone, device_test test,
+                                  backend_device *out, sprig_error *err)
 {
     const sprig_plugin *plugin = NULL;
     sprig_status status = runtime_load(runtime, SPRIG_BACKEND, next->name, next->options, &plugin, err);
-    return status ? status : start(runtime, plugin, next->options, alone, out, err);
+    if (!status) status = start(runtime, plugin, next->options, alone, out, err);
+    if (status || !test) return status;
+    status = test(&runtime->host, plugin, next->options, out, err);
+    if (!status) return SPRIG_OK;
+    out->backend->close(out->device);
+    *out = (backend_device){0};
+    return status;
 }
 
-sprig_status runtime_open_device(sprig_runtime *runtime, const char *name, backend_device *out, sprig_error *err)
+sprig_status runtime_open_device(sprig_runtime *runtime, const char *name, device_test test, backend_device *out,
+                                 sprig_error *err)
 {
     *out = (backend_device){0};
     candidate list[REGISTRY_MAX_PLUGINS];
@@ -82,7 +89,7 @@ sprig_status runtime_open_device(sprig_runtime *runtime, const char *name, backe
             return sprig_fail(err, SPRIG_INVALID, "%s", why.message);
     }
     for (uint32_t i = 0;; i++) {
-        sprig_status status = try_candidate(runtime, &list[i], named && count == 1, out, &why);
+        sprig_status status = try_candidate(runtime, &list[i], named && count == 1, test, out, &why);
         if (!status) return SPRIG_OK;
         if (status == SPRIG_INVALID) return sprig_fail(err, status, "%s", why.message);
         if (i + 1 == count)

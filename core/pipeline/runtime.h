@@ -28,8 +28,12 @@ typedef struct backend_device {
     sprig_device *device;
 } backend_device;
 
+typedef sprig_status (*device_test)(const sprig_host *host, const sprig_plugin *plugin, const sprig_options *options,
+                                    const backend_device *on, sprig_error *err);
+
 /* Opens the backend `name` with its configured options. If `name` is NULL, opens the first configured backend that
- * starts, and logs why each earlier one was skipped. */
-sprig_status runtime_open_device(sprig_runtime *runtime, const char *name, backend_device *out, sprig_error *err);
+ * starts and passes `test`, which may be NULL, and logs why each earlier one was skipped. */
+sprig_status runtime_open_device(sprig_runtime *runtime, const char *name, device_test test, backend_device *out,
+                                 sprig_error *err);
 
 #endif

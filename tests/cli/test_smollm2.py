@@ -92,3 +92,25 @@ def test_files_from_llama_quantize(quantised, backend, tmp_path):
     assert divergence(quantised, tmp_path, *backend) < {"Q8_0": 0.004, "Q4_K_M": 0.055}[quantised.stem]
     case = EXPECTED["cases"]["capital"]
     assert reply(quantised, case, "-n", 1, *backend)["prompt_tokens"] == case["prompt_tokens"]
+
+
+def tokens_a_round(folder, names, *words):
+    results = [reply(folder, EXPECTED["cases"][name], "-n", 160, "--draft-tokens", 2, *words) for name in names]
+    return sum(len(result["tokens"]) - 1 for result in results) / sum(result["rounds"] for result in results)
+
+
+def test_the_shipped_head_is_found(folder):
+    assert tokens_a_round(folder, ["sky"]) > 1.2
+
+
+@slow
+def test_the_shipped_head_drafts_as_well_as_in_transformers(folder, backend):
+    assert tokens_a_round(folder, EXPECTED["cases"], *backend) >= 0.95 * 1.58
+
+
+def test_a_known_head_that_is_damaged_is_only_noted(folder, tmp_path):
+    for file in folder.iterdir():
+        (tmp_path / file.name).symlink_to(file)
+    (tmp_path / "smollm2-135m-mtp.npz").write_bytes(b"PK\3\4 and nothing more")
+    done = sprig("run", tmp_path, "-p", "Hello", "-n", 4)
+    assert "going on without drafter mtp" in done.stderr and "smollm2-135m-mtp.npz" in done.stderr and done.stdout

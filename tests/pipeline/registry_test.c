@@ -65,7 +65,7 @@ static sprig_status open_named(const char *settings, const char *name)
 {
     start(settings);
     backend_device opened;
-    sprig_status status = runtime_open_device(runtime, name, &opened, &test_error);
+    sprig_status status = runtime_open_device(runtime, name, NULL, &opened, &test_error);
     chosen = opened.name;
     if (!status) opened.backend->close(opened.device);
     return status;

@@ -54,7 +54,8 @@ static sprig_status pull_main(arguments *args, sprig_error *err)
     char path[PATH_MAX];
     sprig_status status = session_configure(&s, args, err);
     if (status == SPRIG_OK) status = hub_pull(name, path, err);
-    if (status == SPRIG_OK && catalog_find(name) && !arguments_find(args, "--no-check"))
+    if (status == SPRIG_OK && catalog_find(name) && !catalog_is_head(catalog_find(name)) &&
+        !arguments_find(args, "--no-check"))
         status = check_once(&s, name, path, err);
     session_close(&s);
     if (status != SPRIG_OK) return status;

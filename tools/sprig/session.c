@@ -1,6 +1,7 @@
 #include "session.h"
 
 #include "console.h"
+#include "hub/catalog.h"
 #include "hub/hub.h"
 
 #include <stdlib.h>
@@ -55,13 +56,13 @@ static sprig_status apply_assignment(session *s, arguments *args, const char *as
     if (!key) return sprig_fail(err, SPRIG_NO_MEMORY, "out of memory");
     sprig_status status = sprig_config_set(s->config, key, equals + 1, err);
     free(key);
-    return status == SPRIG_OK ? status : usage_error(args, err, "--set %s: %s", assignment, err->message);
+    return status == SPRIG_OK ? status : usage_error(args, err, "--set %s", err->message);
 }
 
 /* The core reads heads from paths only. */
 static sprig_status fetch_head(session *s, const char *name, sprig_error *err)
 {
-    if (!name || strncmp(name, "hf:", strlen("hf:")) != 0) return SPRIG_OK;
+    if (!name || (strncmp(name, "hf:", strlen("hf:")) != 0 && !catalog_find(name))) return SPRIG_OK;
     char path[PATH_MAX];
     sprig_status status = hub_locate(name, path, err);
     return status == SPRIG_OK ? sprig_config_set(s->config, "drafter.head", path, err) : status;
@@ -103,7 +104,7 @@ sprig_status session_open_runtime(session *s, sprig_error *err)
 sprig_status session_open_model(session *s, const char *name, sprig_error *err)
 {
     if (!name) name = sprig_config_model(s->config);
-    sprig_status status = name ? hub_locate(name, s->path, err) : hub_pull(HUB_DEFAULT_MODEL, s->path, err);
+    sprig_status status = name ? hub_locate(name, s->path, err) : hub_fetch(HUB_DEFAULT_MODEL, s->path, err);
     if (status != SPRIG_OK) return status;
     return blame(s->path, sprig_model_open(s->runtime, s->path, &s->model, err), err);
 }

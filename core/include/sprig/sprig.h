@@ -85,6 +85,7 @@ typedef struct sprig_engine_limits {
     uint32_t chunk;            /* Rows in a pass; the backend's choice by default. */
     bool scoring;              /* For sprig_engine_score instead of jobs. */
     uint64_t checkpoint_bytes; /* For keeping earlier prompts; none by default. */
+    uint32_t prompt_tokens;    /* If known. A prompt that cannot fit is then refused before anything is loaded. */
 } sprig_engine_limits;
 
 typedef struct sprig_engine_info {
@@ -178,6 +179,13 @@ typedef enum sprig_finish {
     SPRIG_FINISH_ERROR,
 } sprig_finish;
 
+/* Why drafting stopped before the reply did. */
+typedef enum sprig_drafting_stop {
+    SPRIG_DRAFTING_GOES_ON,
+    SPRIG_DRAFTING_CUT_OFF,
+    SPRIG_DRAFTING_FAILED
+} sprig_drafting_stop;
+
 typedef struct sprig_result {
     uint32_t size;
     uint32_t finish; /* sprig_finish */
@@ -191,7 +199,8 @@ typedef struct sprig_result {
     const char *error;      /* Why, after SPRIG_FINISH_ERROR. */
     /* For each place in a proposal, how often a draft there was checked, all before it being right, and was kept. */
     uint32_t reached_at[15], accepted_at[15];
-    const char *drafting_stopped; /* Why, if it stopped before the reply did; otherwise NULL. */
+    uint32_t invalid_proposals;   /* Too long, or with ids that are no tokens. */
+    uint32_t drafting_stopped;    /* sprig_drafting_stop */
     uint32_t drafting_stopped_at; /* The position. */
 } sprig_result;
 

@@ -1,6 +1,7 @@
 #include "catalog.h"
 
 #include <stddef.h>
+#include <string.h>
 #include <strings.h>
 
 /* The repository, and the file in it. */
@@ -33,6 +34,8 @@ const catalog_entry catalog[] = {
      "3907dc1658db1f78a9826bf8d5bcb8dc65db0d466388937af57f2294fae62ec1"},
     {"bonsai2.5-27b-ptq1_0", NULL, BONSAI_2_5("PTQ1_0"), 5993834848, NULL},
     {"bonsai2.5-27b-ptq1_0-mtp", NULL, BONSAI_2_5("PTQ1_0-mtp"), 6232818944, NULL},
+    {"kindi-mtp-2b", NULL, "ahtx/kindi-mtp-heads", "kindi-mtp-2b-v1.npz", 60960552,
+     "1b5c0c790a594af368c3646370c527c319cdb3bb0592dd3e523e752f721a5520"},
     {"smollm2-135m-instruct", "smollm2-135m", "HuggingFaceTB/SmolLM2-135M-Instruct", NULL, 271170520, NULL},
     {0},
 };
@@ -42,4 +45,14 @@ const catalog_entry *catalog_find(const char *name)
     for (const catalog_entry *e = catalog; e->name; e++)
         if (strcasecmp(name, e->name) == 0 || (e->alias && strcasecmp(name, e->alias) == 0)) return e;
     return NULL;
+}
+
+const char *catalog_head_for(const catalog_entry *model)
+{
+    return model && strstr(model->repository, "Bonsai-2-2B") ? "kindi-mtp-2b" : NULL;
+}
+
+bool catalog_is_head(const catalog_entry *entry)
+{
+    return entry->file && strstr(entry->file, ".npz");
 }

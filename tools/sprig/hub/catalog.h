@@ -2,6 +2,7 @@
 #ifndef SPRIG_CLI_CATALOG_H
 #define SPRIG_CLI_CATALOG_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 typedef struct catalog_entry {
@@ -18,5 +19,8 @@ extern const catalog_entry catalog[];
 
 /* By name or alias, in any case. NULL if there is none. */
 const catalog_entry *catalog_find(const char *name);
+/* The name of the draft head that goes with a model, which may be NULL; or NULL. */
+const char *catalog_head_for(const catalog_entry *model);
+bool catalog_is_head(const catalog_entry *entry);
 
 #endif

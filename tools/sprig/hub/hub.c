@@ -154,7 +154,7 @@ static sprig_status fetch_listed(const pull *p, json_t *listing, char *path, spr
     return status;
 }
 
-sprig_status hub_pull(const char *name, char *path, sprig_error *err)
+static sprig_status pull_one(const char *name, char *path, sprig_error *err)
 {
     pull p;
     sprig_status status = plan_pull(name, &p, err);
@@ -174,10 +174,27 @@ sprig_status hub_pull(const char *name, char *path, sprig_error *err)
     return status == SPRIG_OK ? status : sprig_fail(err, status, "%s: %s", name, err->message);
 }
 
+sprig_status hub_pull(const char *name, char *path, sprig_error *err)
+{
+    sprig_status status = pull_one(name, path, err);
+    const char *head = catalog_head_for(catalog_find(name));
+    char head_path[PATH_MAX];
+    sprig_error reason;
+    if (status == SPRIG_OK && head && pull_one(head, head_path, &reason) != SPRIG_OK)
+        fprintf(stderr, "warning: going on without the draft head %s\n", reason.message);
+    return status;
+}
+
+sprig_status hub_fetch(const char *name, char *path, sprig_error *err)
+{
+    pull p;
+    return plan_pull(name, &p, NULL) == SPRIG_OK && find_recorded(&p, path) ? SPRIG_OK : hub_pull(name, path, err);
+}
+
 sprig_status hub_locate(const char *name, char *path, sprig_error *err)
 {
     bool missing = access(name, F_OK) != 0 && (errno == ENOENT || errno == ENAMETOOLONG);
-    if (missing && names_hub_model(name)) return hub_pull(name, path, err);
+    if (missing && names_hub_model(name)) return hub_fetch(name, path, err);
     if (missing && !strpbrk(name, "/.")) return unknown_name(name, "no such file or known model", err);
     return path_format(path, "%s", name) ? SPRIG_OK
                                          : sprig_fail(err, SPRIG_INVALID, "%.200s: the path is too long", name);

@@ -9,8 +9,11 @@
 
 #define HUB_DEFAULT_MODEL "bonsai2-2b"
 
-/* `name` is hf:OWNER/REPO[/FILE] or in the catalog. Uses the network only for what is not cached. */
+/* `name` is hf:OWNER/REPO[/FILE] or in the catalog. Uses the network only for what is not cached. A model's
+ * draft head comes with it, and a warning says if it did not. */
 sprig_status hub_pull(const char *name, char *path, sprig_error *err);
+/* The same, but once the model is cached, a missing head is not asked for again. */
+sprig_status hub_fetch(const char *name, char *path, sprig_error *err);
 /* The same, but a path that exists is taken as it is. */
 sprig_status hub_locate(const char *name, char *path, sprig_error *err);
 

@@ -1,0 +1,86 @@
+/* A pass is remembered as an empty file, named by a hash of everything that could change the verdict. Losing the
+ * file, or having nowhere to put it, only means checking again. */
+#include "check/first_use.h"
+
+#include "check/trial.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static uint64_t add_bytes(uint64_t hash, const void *data, size_t length)
+{
+    for (size_t i = 0; i < length; i++)
+        hash = mix64(hash + ((const uint8_t *)data)[i]);
+    return mix64(hash + length);
+}
+
+static uint64_t add_text(uint64_t hash, const char *text)
+{
+    return add_bytes(hash, text, text ? strlen(text) : 0);
+}
+
+/* The library that holds `address`, by its size and the time that it last changed. */
+static uint64_t add_library(uint64_t hash, const void *address)
+{
+    Dl_info library;
+    struct stat file;
+    if (!dladdr(address, &library) || stat(library.dli_fname, &file) != 0) return hash;
+    int64_t facts[] = {file.st_size, (int64_t)file.st_ino, file.st_ctim.tv_sec, file.st_ctim.tv_nsec};
+    return add_bytes(hash, facts, sizeof facts);
+}
+
+static uint64_t fingerprint(const sprig_host *host, const sprig_plugin *plugin, const sprig_options *options,
+                            const backend_device *on)
+{
+    sprig_device_info device = {.size = sizeof device};
+    on->backend->describe(on->device, &device);
+    uint64_t hash = add_library(add_library(0, check_cases), plugin);
+    hash = add_bytes(add_text(add_text(hash, device.name), device.driver), device.uuid, sizeof device.uuid);
+    for (const char *const *key = plugin->options; key && *key; key++)
+        hash = add_text(hash, host->option(options, *key));
+    return hash;
+}
+
+static bool stamp_path(char *path, const char *name, uint64_t hash)
+{
+    const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
+    bool in_cache = cache && *cache == '/';
+    if (!in_cache && (!home || *home != '/')) return false;
+    return snprintf(path, PATH_MAX, "%s%s/sprig/checked/%s-%016llx", in_cache ? cache : home, in_cache ? "" : "/.cache",
+                    name, (unsigned long long)hash) < PATH_MAX;
+}
+
+static void write_stamp(char *path)
+{
+    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = 0;
+        (void)mkdir(path, 0777);
+        *slash = '/';
+    }
+    int file = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+    if (file >= 0) close(file);
+}
+
+static void keep_first_failure(void *user, const char *name, const char *failure)
+{
+    sprig_error *first = user;
+    if (failure && !first->message[0]) sprig_error_set(first, "\"%s\": %s", name, failure);
+}
+
+sprig_status check_on_first_use(const sprig_host *host, const sprig_plugin *plugin, const sprig_options *options,
+                                const backend_device *on, sprig_error *err)
+{
+    char path[PATH_MAX];
+    bool has_place = stamp_path(path, plugin->name, fingerprint(host, plugin, options, on));
+    if (has_place && access(path, F_OK) == 0) return SPRIG_OK;
+    host->log(host, SPRIG_LOG_DEBUG, "checking the %s backend against the reference", plugin->name);
+    sprig_error first = {{0}};
+    if (check_device(on, true, keep_first_failure, &first))
+        return sprig_fail(err, SPRIG_DEVICE, "it failed its self-check at %s", first.message);
+    if (has_place) write_stamp(path);
+    return SPRIG_OK;
+}

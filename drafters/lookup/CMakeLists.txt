@@ -1,0 +1,1 @@
+sprig_add_plugin(lookup lookup.c)

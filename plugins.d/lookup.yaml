@@ -1,0 +1,4 @@
+name: lookup
+kind: drafter
+library: ../lookup.so
+priority: 0

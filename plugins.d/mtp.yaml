@@ -1,0 +1,4 @@
+name: mtp
+kind: drafter
+library: ../mtp.so
+priority: 0

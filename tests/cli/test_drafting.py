@@ -1,0 +1,177 @@
+"""Drafting, as a user meets it."""
+
+import json
+import re
+import shutil
+import subprocess
+
+import pytest
+from harness import BUILD, CASES, FRANCE, MODEL, ROOT, SANITIZED, TINY, failure, reply, report, sprig, tiny_file
+
+WITH_HEAD = TINY / "tiny-PQ2_0-MTP-Q8_0.gguf"
+STORY = CASES["story"]
+TELL = ("-p", STORY["messages"][0]["content"], "--temperature", 0)
+SMOLLM2_HEAD = ROOT / "drafters" / "mtp" / "heads" / "smollm2-135m-mtp.npz"
+
+
+@pytest.mark.parametrize(
+    ("model", "head"),
+    [
+        ("tiny-PQ2_0-MTP-Q8_0.gguf", None),
+        ("tiny-plain-Q8_0.gguf", None),
+        ("hf", None),
+        ("tiny-PQ2_0.gguf", "head.npz"),
+        ("tiny.ninfer", "head-deflated.npz"),
+        ("tiny-Q2_0.gguf", "head-mlx-4bit"),
+        ("mlx-4bit", "tiny-PQ2_0-MTP-Q8_0.gguf"),
+    ],
+)
+def test_every_head_tells_the_story_in_few_rounds(model, head, backend):
+    words = ("--head", tiny_file(head)) if head else ()
+    result = reply(tiny_file(model), STORY, "--draft-tokens", 2, *words, *backend)
+    assert result["tokens"] == STORY["tokens"]
+    assert result["rounds"] <= 1.15 * STORY["rounds_with_2_drafts"]
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_defaults_change_no_reply(name, backend):
+    result = reply(WITH_HEAD, CASES[name], *backend)
+    assert result["tokens"] == CASES[name]["tokens"] and result["drafted"] > 0
+
+
+def test_sampled_replies_do_not_depend_on_the_drafter(backend):
+    def sampled(*words):
+        return report(
+            "run", WITH_HEAD, *TELL[:2], "--temperature", 2.5, "--seed", 3, "-n", 60, "--ignore-eos", *backend, *words
+        )
+
+    plain = sampled("--drafter", "none")
+    for words in [
+        ("--draft-tokens", 5),
+        ("--draft-tokens", 15, "--set", "drafter.bits=4"),
+        ("-c", ROOT / "configs" / "agent.yaml"),
+    ]:
+        result = sampled(*words)
+        assert result["tokens"] == plain["tokens"] and 0 < result["accepted"] < result["drafted"]
+
+
+def test_the_shortlist_learns_the_conversations_tokens():
+    def accepted(prompt):
+        words = (
+            "--raw",
+            "-p",
+            prompt,
+            "--temperature",
+            0,
+            "-n",
+            60,
+            "--draft-tokens",
+            1,
+            "--set",
+            "drafter.shortlist=512",
+        )
+        return report("run", WITH_HEAD, *words)["accepted"]
+
+    told = STORY["prompt"] + STORY["text"].removesuffix("<|im_end|>") + "<|im_end|>\n"
+    assert accepted(told + STORY["prompt"]) > accepted(STORY["prompt"])
+
+
+def test_run_says_how_drafting_went_and_why_it_stopped():
+    done = sprig("run", WITH_HEAD, *TELL, "--draft-tokens", 2, "--set", "drafter.cutoff=50")
+    assert re.search(r"drafting stopped at position 5[123], which is past drafter.cutoff", done.stderr)
+    assert re.search(r"1\.1\d tokens a round, 100% of drafts accepted", done.stderr)
+
+
+def test_no_head_is_one_line_and_plain_decoding():
+    done = sprig("run", MODEL, "-p", FRANCE, "--backend", "cpu", "--json")
+    assert json.loads(done.stdout)["drafted"] == 0
+    assert [line for line in done.stderr.splitlines() if "head" in line] == [
+        f"note: going on without drafter mtp: {MODEL} has no MTP head, and none is known for it"
+    ]
+
+
+def test_a_head_that_was_named_must_work(tmp_path):
+    cut = tmp_path / "cut.npz"
+    cut.write_bytes(tiny_file("head-deflated.npz").read_bytes()[:100_000])
+    for head, cause in [
+        (tmp_path / "absent.npz", "o such file"),
+        (cut, ""),
+        (MODEL, "no MTP head"),
+        (SMOLLM2_HEAD, "another model"),
+    ]:
+        line = failure("run", MODEL, "-p", FRANCE, "--backend", "cpu", "--head", head)
+        assert str(head) in line and cause in line
+
+
+def test_a_damaged_head_inside_the_model_is_only_noted(tmp_path):
+    model = tmp_path / "model.gguf"
+    data = bytearray(WITH_HEAD.read_bytes())
+    name = b"blk.4.nextn.enorm.weight"
+    width = data.index(name) + len(name) + 4
+    data[width : width + 8] = (248).to_bytes(8, "little")
+    model.write_bytes(data)
+    done = sprig("run", model, "-p", FRANCE, "--temperature", 0, "--backend", "cpu")
+    assert "going on without drafter mtp" in done.stderr and "248" in done.stderr and "Paris" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("variables", "drafts_a_round"),
+    [
+        ({"KINDI_SPEC": "mtp"}, 1),
+        ({"KINDI_SPEC": "mtp", "KINDI_SPEC_K": 3}, 3),
+        ({"KINDI_SPEC": "mtp", "KINDI_SPEC_K": 12}, 7),
+        ({"KINDI_SPEC": "auto", "KINDI_SPEC_K": 5}, 2),
+        ({"KINDI_SPEC": "auto", "KINDI_SPEC_K": 0}, 0),
+        ({"KINDI_SPEC": "auto", "KINDI_SPEC_MTP_K2_MAX": 10}, 0),
+        ({"KINDI_SPEC": "0"}, 0),
+        ({"KINDI_SPEC": "sideways"}, 0),
+    ],
+)
+def test_kindis_variables(variables, drafts_a_round):
+    result = reply(MODEL, STORY, env={"KINDI_MTP_HEAD": tiny_file("head-deflated.npz")} | variables)
+    assert result["tokens"] == STORY["tokens"]
+    assert result["drafted"] == drafts_a_round * result["rounds"]
+
+
+def test_kindis_missing_head_stops_the_start(tmp_path):
+    env = {"KINDI_SPEC": "mtp", "KINDI_MTP_HEAD": tmp_path / "absent.npz"}
+    assert "absent.npz" in failure("run", MODEL, "-p", FRANCE, "--backend", "cpu", env=env)
+
+
+def test_check_reports_acceptance():
+    result = report("check", "--drafter", "mtp", WITH_HEAD)
+    assert result["failed"] == 0 and len(result["prompts"]) == 5
+    assert [place["acceptance"] > 0.8 for place in result["positions"]] == [True] * 3
+    cases = report("check", "--drafter", "mtp", MODEL, status=1)["cases"]
+    assert [case["name"] for case in cases if not case["ok"]] == ["the drafter starts"]
+
+
+@pytest.mark.skipif(SANITIZED, reason="builds a plugin without the sanitizers")
+def test_a_drafter_built_outside_the_tree_runs_by_config_alone(tmp_path):
+    prefix = tmp_path / "prefix"
+    subprocess.run(["cmake", "--install", BUILD, "--prefix", prefix], check=True, capture_output=True)
+    source = (ROOT / "drafters" / "lookup" / "lookup.c").read_text().replace('"lookup"', '"mine"')
+
+    def build(text):
+        (tmp_path / "mine.c").write_text(text)
+        compiler = [shutil.which("cc"), "-shared", "-fPIC", "-O2", f"-I{prefix}/include", "mine.c", "-o", "mine.so"]
+        subprocess.run(compiler, cwd=tmp_path, check=True)
+
+    def installed(*words):
+        command = [prefix / "bin" / "sprig", *map(str, words), "-c", tmp_path / "pipeline.yaml", "--json"]
+        return json.loads(subprocess.run(command, capture_output=True, check=False).stdout)
+
+    (tmp_path / "mine.yaml").write_text("name: mine\nkind: drafter\nlibrary: mine.so\n")
+    (tmp_path / "pipeline.yaml").write_text(
+        f"model: {MODEL}\nplugin_path: .\ndrafter: {{plugin: mine, draft_tokens: 9}}\n"
+    )
+    build(source)
+    told = STORY["prompt"] + STORY["text"].removesuffix("<|im_end|>") + "<|im_end|>\n" + STORY["prompt"]
+    words = ("run", "--raw", "-p", told, "--temperature", 0, "-n", 40)
+    result = installed(*words)
+    assert result["tokens"] == installed(*words, "--drafter", "none")["tokens"] and result["accepted"] > 20
+    assert installed("check", "--drafter", "mine")["failed"] == 0
+
+    build(source.replace("look_up(SPRIG_AT(proposals, i));", "look_up(proposals), proposals->count = 99;"))
+    failed = [case["name"] for case in installed("check", "--drafter", "mine")["cases"] if not case["ok"]]
+    assert failed == ["its proposals keep the contract"]

@@ -1,0 +1,39 @@
+"""A backend is checked against the reference before it is trusted."""
+
+import pytest
+from harness import BUILD, CASES, FRANCE, MODEL, failure, report, sprig
+
+GREEDY = ("-p", FRANCE, "--temperature", 0, "--drafter", "none")
+
+
+@pytest.fixture
+def env(tmp_path):
+    return {"SPRIG_PLUGIN_PATH": BUILD / "test-plugins", "XDG_CACHE_HOME": tmp_path}
+
+
+@pytest.mark.parametrize(("fault", "op"), [("rotary", "attention"), ("signs", "prepare"), ("rollback", "delta")])
+def test_a_faulty_backend_is_named_with_its_op_and_skipped(fault, op, env):
+    choice = f"backend=[{{plugin: faulty, fault: {fault}}}, cpu]"
+    for _ in range(2):
+        done = sprig("run", MODEL, *GREEDY, "--set", choice, env=env)
+        assert f'skipping the faulty backend: it failed its self-check at "{op}: ' in done.stderr
+        assert "[cpu]" in done.stderr and done.stdout.strip() == CASES["capital"]["text"].removesuffix("<|im_end|>")
+
+
+def test_one_name_means_no_fallback(env):
+    line = failure("run", MODEL, *GREEDY, "--set", "backend={plugin: faulty, fault: signs}", env=env)
+    assert "faulty" in line and "self-check" in line
+
+
+def test_the_suite_lists_what_is_wrong(env):
+    result = report("check", "--backend", "faulty", "--set", "backend.fault=rollback", env=env, status=1)
+    assert {case["name"].split(":")[0] for case in result["cases"] if not case["ok"]} == {"delta"}
+
+
+def test_a_pass_is_remembered_for_the_same_options_only(env):
+    def checks(*words):
+        return (
+            "checking the faulty" in sprig("run", MODEL, *GREEDY, "-v", "--backend", "faulty", *words, env=env).stderr
+        )
+
+    assert [checks(), checks(), checks("--set", "backend.fault=none")] == [True, False, True]

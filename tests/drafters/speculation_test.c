@@ -1,0 +1,171 @@
+/* Whatever a drafter does, tokens and state are those of plain decoding. */
+#include "../decode/fixture.h"
+#include "decode/pacer.h"
+#include "model/random_tensor.h"
+#include "scripted.h"
+
+#include <dlfcn.h>
+
+#define PLUGINS BUILD_DIR "/test-plugins"
+
+enum { PROMPT = 50, REPLY = 130, MORE = 6 };
+
+static const sprig_sampling samplings[] = {
+    {.size = sizeof(sprig_sampling)},
+    {.size = sizeof(sprig_sampling), .repetition_penalty = 1.4F, .frequency_penalty = 0.5F},
+    {.size = sizeof(sprig_sampling), .temperature = 3, .top_k = 20, .top_p = 0.9F, .presence_penalty = 1.5F, .seed = 1},
+    {.size = sizeof(sprig_sampling), .temperature = 2, .min_p = 0.01F, .seed = 2},
+};
+static const sprig_engine_limits with_cache = {.checkpoint_bytes = 16 << 20};
+
+static drafter_script *open_scripted(fixture *f, const char *drafter)
+{
+    ASSERT_OK(fixture_open(f, (const char *[]){"plugin_path", PLUGINS, "drafter", drafter, NULL}, with_cache));
+    return dlsym(dlopen(PLUGINS "/scripted.so", RTLD_NOW), "script");
+}
+
+static void reply_to(fixture *f, reply *r, const int32_t *prompt, uint32_t count, uint32_t tokens, uint32_t stop_after,
+                     const sprig_sampling *sampling)
+{
+    sprig_request request = request_for(r, prompt, count, tokens, sampling);
+    r->stop_after = stop_after;
+    run_request(f, &request);
+}
+
+/* Each reply is stopped by the caller at a seeded length, so that some stops fall inside an accepted run. The state
+ * that it leaves is then seen through a prompt that goes on from there. */
+START_TEST(scripted_drafts_change_nothing)
+{
+    static reply truth, plain, drafted;
+    int32_t text[PROMPT + REPLY + MORE];
+    fixture without, with;
+    ASSERT_OK(fixture_open(&without, NULL, (sprig_engine_limits){0}));
+    drafter_script *script = open_scripted(&with, _i == ALL_WRONG ? "{plugin: scripted, draft_tokens: 3}"
+                                                                  : "{plugin: scripted, draft_tokens: 15}");
+    uint32_t rounds = 0, drafts = 0, accepted = 0;
+    for (uint64_t seed = 0; seed < 4 || rounds < 100; seed++) {
+        const sprig_sampling *sampling = &samplings[seed % 4];
+        random_prompt(text, PROMPT + REPLY + MORE, seed);
+        reply_to(&without, &truth, text, PROMPT, REPLY, 0, sampling);
+        memcpy(text + PROMPT, truth.tokens, REPLY * sizeof *text);
+        *script = (drafter_script){.kind = _i, .truth = text, .truth_count = PROMPT + REPLY, .seed = seed};
+
+        truth.count = REPLY - (uint32_t)(mix64(seed) % 40);
+        reply_to(&with, &drafted, text, PROMPT, REPLY, truth.count, sampling);
+        assert_same_reply(&truth, &drafted);
+        rounds += drafted.result.rounds;
+        drafts += drafted.result.drafted;
+        accepted += drafted.result.accepted;
+        ck_assert_uint_eq(drafted.result.drafting_stopped,
+                          _i == FAILING ? SPRIG_DRAFTING_FAILED : SPRIG_DRAFTING_GOES_ON);
+
+        uint32_t length = PROMPT + truth.count;
+        text[length] ^= 1;
+        reply_to(&without, &plain, text, length + 1, MORE, 0, sampling);
+        reply_to(&with, &drafted, text, length + 1, MORE, 0, sampling);
+        ck_assert_uint_eq(drafted.result.cached_tokens, length - 1);
+        assert_same_reply(&plain, &drafted);
+    }
+    ck_assert_int_eq(drafts > 0, _i != EMPTY);
+    ck_assert_int_eq(accepted > 0, _i != EMPTY && _i != ALL_WRONG);
+    if (_i == ALL_RIGHT) ck_assert_uint_gt(accepted, 12 * rounds);
+    ck_assert_int_eq(strstr(with.log, "going on without drafter scripted: scripted to fail") != NULL, _i == FAILING);
+    fixture_close(&with);
+    fixture_close(&without);
+}
+END_TEST
+
+START_TEST(the_cutoff_stops_drafting_and_upkeep_within_a_reply)
+{
+    static reply r;
+    int32_t prompt[PROMPT];
+    fixture f;
+    drafter_script *script = open_scripted(&f, "{plugin: scripted, draft_tokens: 2, cutoff: 60}");
+    random_prompt(prompt, PROMPT, 1);
+    *script = (drafter_script){.kind = EMPTY};
+    reply_to(&f, &r, prompt, PROMPT, 40, 0, NULL);
+    ck_assert_uint_eq(script->last_position, 60);
+    ck_assert_uint_eq(script->committed, 61);
+    ck_assert_uint_eq(r.result.drafting_stopped, SPRIG_DRAFTING_CUT_OFF);
+    ck_assert_uint_eq(r.result.drafting_stopped_at, 61);
+    fixture_close(&f);
+}
+END_TEST
+
+START_TEST(the_head_drafts_for_several_jobs_and_reused_prompts)
+{
+    enum { JOBS = 3 };
+    static reply alone[JOBS], together[JOBS];
+    int32_t prompt[100];
+    fixture without, with;
+    ASSERT_OK(fixture_open(&without, NULL, (sprig_engine_limits){0}));
+    const char *settings[] = {
+        "drafter", "[{plugin: lookup, draft_tokens: 2}, {plugin: mtp, draft_tokens: 4, shortlist: 256}]", NULL};
+    ASSERT_OK(fixture_open(&with, settings, (sprig_engine_limits){.jobs = JOBS, .checkpoint_bytes = 32 << 20}));
+    random_prompt(prompt, 100, 3);
+    for (int again = 0; again < 2; again++) {
+        sprig_job *jobs[JOBS];
+        for (uint32_t j = 0; j < JOBS; j++) {
+            reply_to(&without, &alone[j], prompt, 80 + 5 * j, 30 + j, 0, &samplings[j]);
+            sprig_request request = request_for(&together[j], prompt, 80 + 5 * j, 30 + j, &samplings[j]);
+            request.checkpoints = (uint32_t[]){70};
+            request.checkpoint_count = 1;
+            ASSERT_OK(sprig_job_start(with.engine, &request, &jobs[j], &test_error));
+        }
+        for (uint32_t j = 0; j < JOBS; j++) {
+            ASSERT_OK(sprig_job_finish(jobs[j], &test_error));
+            assert_same_reply(&alone[j], &together[j]);
+            ck_assert_uint_gt(sprig_job_result(jobs[j])->drafted, 0);
+            ck_assert_uint_eq(sprig_job_result(jobs[j])->cached_tokens, again ? 70 : 0);
+            sprig_job_close(jobs[j]);
+        }
+    }
+    fixture_close(&with);
+    fixture_close(&without);
+}
+END_TEST
+
+/* On a made-up clock with noise: a step takes 10 ms, and each draft adds `extra` of that. Returns the speed over
+ * that of plain decoding. */
+static double paced_speedup(double extra, double acceptance)
+{
+    pacer p = {0};
+    double seconds = 0, tokens = 0, plain_seconds = 0;
+    for (uint64_t round = 0; round < 600; round++) {
+        uint32_t drafts = pacer_choose(&p, 1), accepted = 0;
+        double step = 0.01 * (1 + (double)round / 1000) * (1.1 + 0.1 * random_signed(round));
+        while (accepted < drafts && (random_signed(round << 8 | accepted) + 1) / 2 < acceptance)
+            accepted++;
+        if (drafts) pacer_note_outcome(&p, drafts, accepted);
+        pacer_note_cost(&p, 1, drafts, step * (1 + extra * drafts));
+        seconds += step * (1 + extra * drafts);
+        tokens += 1 + accepted;
+        plain_seconds += step * (1 + accepted);
+    }
+    ck_assert_double_ge(tokens, 600);
+    return plain_seconds / seconds;
+}
+
+START_TEST(the_pacer_finds_the_best_width)
+{
+    ck_assert_double_gt(paced_speedup(0.5, 0), 0.97);
+    ck_assert_double_gt(paced_speedup(0.05, 0), 0.97);
+    ck_assert_double_gt(paced_speedup(1.5, 0.9), 0.85);
+    /* The best fixed widths give 1.41 (two drafts), 2.88 (eight) and 1.08 (one). */
+    ck_assert_double_gt(paced_speedup(0.2, 0.6), 1.3);
+    ck_assert_double_gt(paced_speedup(0.1, 0.85), 2.55);
+    ck_assert_double_gt(paced_speedup(0.3, 0.4), 1.0);
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+    Suite *suite = suite_create("speculation");
+    TCase *cases = tcase_create("speculation");
+    tcase_add_loop_test(cases, scripted_drafts_change_nothing, 0, SCRIPT_KINDS);
+    tcase_add_test(cases, the_cutoff_stops_drafting_and_upkeep_within_a_reply);
+    tcase_add_test(cases, the_head_drafts_for_several_jobs_and_reused_prompts);
+    tcase_add_test(cases, the_pacer_finds_the_best_width);
+    suite_add_tcase(suite, cases);
+    return suite;
+}
