@@ -1,5 +1,6 @@
 #include "container.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 /* A stored tensor yields at most four canonical ones: a fused query, gate, key and value. */
@@ -92,13 +93,14 @@ char *file_print(sprig_file *file, const char *format, ...)
     return file_own(file, text, free) ? text : NULL;
 }
 
-sprig_status file_open(const sprig_host *host, const char *path, bool (*load)(sprig_file *), sprig_file **out,
-                       sprig_error *err)
+sprig_status file_open(const sprig_host *host, const char *path, const sprig_options *options,
+                       bool (*load)(sprig_file *), sprig_file **out, sprig_error *err)
 {
     *out = NULL;
     sprig_file *file = calloc(1, sizeof *file);
     if (!file) return sprig_fail(err, SPRIG_NO_MEMORY, "%s: out of memory", path);
     file->host = host;
+    file->options = options;
     file->subject = path;
     file->info.size = sizeof file->info;
     file->shape.size = sizeof file->shape;
@@ -223,6 +225,13 @@ const sprig_tensor *file_take(sprig_file *file, const char *prefix, const char *
     return &stored->tensor;
 }
 
+bool file_check_shape(sprig_file *file, const sprig_tensor *tensor, uint64_t rows, uint64_t columns)
+{
+    return (tensor->rows == rows && tensor->columns == columns) ||
+           damaged(file, "tensor %s is %u x %u, but the model's sizes call for %" PRIu64 " x %" PRIu64, tensor->name,
+                   tensor->rows, tensor->columns, rows, columns);
+}
+
 bool file_present(sprig_file *file, const char *prefix, const char *name, const sprig_tensor *tensor)
 {
     if (!tensor) return false;
@@ -251,7 +260,7 @@ bool file_check_all_used(sprig_file *file, bool (*skippable)(const char *name))
 {
     for (uint32_t i = 0; i < file->stored_count; i++) {
         const char *name = file->stored[i].tensor.name;
-        if (file->stored[i].used || skippable(name)) continue;
+        if (file->stored[i].used || (skippable && skippable(name))) continue;
         if (ends_with(name, ".bias")) return unsupported(file, "tensor %s: biases are not supported", name);
         return unsupported(file, "tensor %s has no place in a %s model of this shape", name, file->info.architecture);
     }

@@ -10,6 +10,7 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 enum { MAX_LAYERS = 1024, MAX_TENSORS = 1 << 16, MAX_SIZE = 1 << 24, MAX_TOKENS = 1 << 22, NAME_BYTES = 256 };
+enum { MAX_PARTS = 512, MAX_SIGN_VECTORS = 64 };
 
 typedef struct stored_tensor {
     sprig_tensor tensor; /* `read` is NULL if its type cannot be read. */
@@ -18,6 +19,7 @@ typedef struct stored_tensor {
 
 struct sprig_file {
     const sprig_host *host;
+    const sprig_options *options; /* Only while it is being opened. */
     const char *path;
     const char *subject; /* The file that failures name: `path`, or the part of it that is being read. */
     sprig_status status;
@@ -37,13 +39,17 @@ struct sprig_file {
 };
 
 /* A format's `open`, given the function that fills in a fresh file. */
-sprig_status file_open(const sprig_host *host, const char *path, bool (*load)(sprig_file *), sprig_file **out,
-                       sprig_error *err);
+sprig_status file_open(const sprig_host *host, const char *path, const sprig_options *options,
+                       bool (*load)(sprig_file *), sprig_file **out, sprig_error *err);
 /* The other entries of a sprig_format. */
 void file_close(sprig_file *file);
 const sprig_file_info *file_info(const sprig_file *file);
 sprig_status file_vocabulary(sprig_file *file, const sprig_vocabulary **out, sprig_error *err);
 sprig_status file_stored_tensor(sprig_file *file, const char *name, const sprig_tensor **out, sprig_error *err);
+#define FILE_FORMAT(recognises, open)                                                                                  \
+    {                                                                                                                  \
+        sizeof(sprig_format), recognises, open, file_close, file_info, file_vocabulary, file_stored_tensor             \
+    }
 
 /* Records a failure, after the subject's name. */
 __attribute__((format(printf, 3, 4))) void file_fail(sprig_file *file, sprig_status status, const char *format, ...);
@@ -73,11 +79,12 @@ stored_tensor *file_find(const sprig_file *file, const char *name);
 /* The stored tensor `prefix` + `name`, marked as used. */
 const sprig_tensor *file_take(sprig_file *file, const char *prefix, const char *name);
 bool file_has(const sprig_file *file, const char *prefix, const char *name);
+bool file_check_shape(sprig_file *file, const sprig_tensor *tensor, uint64_t rows, uint64_t columns);
 /* Adds `tensor` to the canonical view as `prefix` + `name`. NULL passes on an earlier failure. */
 bool file_present(sprig_file *file, const char *prefix, const char *name, const sprig_tensor *tensor);
 /* Describes the MTP head as one attention layer of the model's shape. */
 void file_describe_head(sprig_file *file);
-/* Refuses any tensor that was not taken, unless `skippable` accepts its name. */
+/* Refuses any tensor that was not taken, unless there is a `skippable` that accepts its name. */
 bool file_check_all_used(sprig_file *file, bool (*skippable)(const char *name));
 
 bool starts_with(const char *text, const char *start);

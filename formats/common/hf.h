@@ -18,7 +18,7 @@ typedef struct hf_tokenizer_files {
     const json_t *config;
 } hf_tokenizer_files;
 
-/* Keeps no pointer into `files`. */
+/* Releases the documents, also after an earlier failure. */
 bool hf_read_tokenizer(sprig_file *file, const hf_tokenizer_files *files, sprig_vocabulary *out);
 /* The part of that which checks a tokenizer.json's steps around the merges, and describes them. */
 bool hf_read_pipeline(sprig_file *file, const json_t *tokenizer, sprig_vocabulary *out);

@@ -4,6 +4,10 @@
 
 #include <stdlib.h>
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 typedef struct reader {
     sprig_file *file;
     const hf_tokenizer_files *files;
@@ -181,9 +185,17 @@ bool hf_read_tokenizer(sprig_file *file, const hf_tokenizer_files *files, sprig_
     out->tokens = r.tokens = file_alloc(file, r.capacity, sizeof *r.tokens);
     out->kinds = r.kinds = file_alloc(file, r.capacity, 1);
     r.pool = file_alloc(file, text, 1);
-    bool read = r.tokens && r.kinds && r.pool && read_all(&r);
+    bool read = file_ok(file) && r.tokens && r.kinds && r.pool && read_all(&r);
     json_decref(r.tokenizer);
     json_decref(r.settings);
     json_decref(r.generation);
+    document_release(files->tokenizer);
+    document_release(files->tokenizer_config);
+    document_release(files->generation_config);
+    document_release(files->chat_template);
+#ifdef __GLIBC__
+    /* The parsed JSON was a million small blocks, which glibc would otherwise keep from the system. */
+    (void)malloc_trim(0);
+#endif
     return read && file_ok(file);
 }

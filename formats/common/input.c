@@ -41,7 +41,7 @@ const input *input_open(sprig_file *file, const char *path)
     return check_not_pointer(file, in) ? in : NULL;
 }
 
-sprig_status input_read(const input *in, uint64_t offset, void *out, size_t length, sprig_error *err)
+static sprig_status read_file(const input *in, uint64_t offset, void *out, size_t length, sprig_error *err)
 {
     for (size_t done = 0; done < length;) {
         ssize_t got = pread(in->descriptor, (char *)out + done, length - done, (off_t)(offset + done));
@@ -51,6 +51,23 @@ sprig_status input_read(const input *in, uint64_t offset, void *out, size_t leng
         done += (size_t)got;
     }
     return SPRIG_OK;
+}
+
+sprig_status input_read(const input *in, uint64_t offset, void *out, size_t length, sprig_error *err)
+{
+    if (!in->parts) return read_file(in, offset, out, length, err);
+    sprig_status status = SPRIG_OK;
+    for (const extent *part = in->parts; length && status == SPRIG_OK; part++) {
+        if (part == in->parts + in->part_count)
+            return sprig_fail(err, SPRIG_BAD_FILE, "%s: cannot read past its last part", in->path);
+        uint64_t held = part->input->size - part->offset, skipped = offset < held ? offset : held;
+        size_t taken = held - skipped < length ? held - skipped : length;
+        status = read_file(part->input, part->offset + skipped, out, taken, err);
+        out = (char *)out + taken;
+        length -= taken;
+        offset -= skipped;
+    }
+    return status;
 }
 
 bool input_load(sprig_file *file, const input *in, uint64_t offset, void *out, size_t length)

@@ -7,17 +7,22 @@
 /* Little enough to stay in the cache between being read and being unpacked, and to sit on a thread's stack. */
 enum { CHUNK_BYTES = 48 << 10 };
 
-typedef struct input {
-    int descriptor;
-    const char *path;
-    uint64_t size;
-} input;
+typedef struct input input;
 
-/* Where a tensor's bytes start. */
+/* Where some bytes start. */
 typedef struct extent {
     const input *input;
     uint64_t offset;
 } extent;
+
+/* A file; or, if it has `parts`, the ends of several files joined into one. */
+struct input {
+    int descriptor;
+    const char *path;
+    uint64_t size;
+    const extent *parts;
+    uint32_t part_count;
+};
 
 /* Opens a regular file until `file` closes, and makes it the subject. Refuses a Git LFS pointer. */
 const input *input_open(sprig_file *file, const char *path);
@@ -38,6 +43,20 @@ static inline uint64_t little_endian(const uint8_t *bytes, size_t count)
     uint64_t value = 0;
     memcpy(&value, bytes, count);
     return value;
+}
+
+static inline uint64_t round_up(uint64_t value, uint64_t step)
+{
+    return (value + step - 1) / step * step;
+}
+
+/* Turns two's complement codes into unsigned ones, given the sign bits of a byte. 8 divides `length`. */
+static inline void flip_bits(uint8_t *bytes, size_t length, uint8_t mask)
+{
+    for (size_t at = 0; at < length; at += 8) {
+        uint64_t eight = little_endian(bytes + at, 8) ^ mask * 0x0101010101010101ULL;
+        memcpy(bytes + at, &eight, sizeof eight);
+    }
 }
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "weights are used in the byte order of their files");

@@ -5,6 +5,22 @@
 /* A parsed value takes up to 200 bytes, so a limit on the text alone would not bound memory. */
 enum { MAX_VALUES = 4 << 20 };
 
+document document_load(sprig_file *file, const input *in, uint64_t offset, uint64_t length)
+{
+    if (length > MAX_DOCUMENT_BYTES)
+        file_fail(file, SPRIG_UNSUPPORTED, "holds over %d MiB of text", MAX_DOCUMENT_BYTES >> 20);
+    char *text = file_ok(file) ? malloc(length + 1) : NULL;
+    if (text && input_load(file, in, offset, text, length)) return (document){in->path, {text, length}};
+    file_fail(file, SPRIG_NO_MEMORY, "out of memory");
+    free(text);
+    return (document){0};
+}
+
+void document_release(document text)
+{
+    free((void *)text.text.data);
+}
+
 sprig_string document_text(document source)
 {
     sprig_string text = source.text;
@@ -38,7 +54,7 @@ static size_t replace_non_numbers(char *text, size_t length)
     return values;
 }
 
-json_t *document_parse(sprig_file *file, document source)
+static json_t *parse(sprig_file *file, document source, size_t flags)
 {
     sprig_string text = source.text.data ? document_text(source) : (sprig_string){"{}", 2};
     if (source.name) file->subject = source.name;
@@ -56,7 +72,7 @@ json_t *document_parse(sprig_file *file, document source)
         file_fail(file, SPRIG_UNSUPPORTED, "is over the limit of %d MiB or %d JSON values", MAX_DOCUMENT_BYTES >> 20,
                   MAX_VALUES);
     } else {
-        root = json_loadb(copy, text.length, JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &error);
+        root = json_loadb(copy, text.length, flags | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &error);
         if (!root && (size_t)error.position >= text.length)
             file_fail(file, SPRIG_BAD_FILE, "cut short: its JSON ends early; is the download complete?");
         if (!root) file_fail(file, SPRIG_BAD_FILE, "bad JSON on line %d: %s", error.line, error.text);
@@ -66,6 +82,26 @@ json_t *document_parse(sprig_file *file, document source)
     file_fail(file, SPRIG_BAD_FILE, "does not hold a JSON object");
     json_decref(root);
     return NULL;
+}
+
+json_t *document_parse(sprig_file *file, document source)
+{
+    return parse(file, source, 0);
+}
+
+json_t *document_parse_strictly(sprig_file *file, document source)
+{
+    return parse(file, source, JSON_REJECT_DUPLICATES);
+}
+
+static void release_json(void *json)
+{
+    json_decref(json);
+}
+
+bool file_own_json(sprig_file *file, json_t *json)
+{
+    return file_own(file, json, release_json);
 }
 
 json_t *field(const json_t *object, const char *key)

@@ -2,7 +2,7 @@
 #ifndef SPRIG_FORMATS_JSON_H
 #define SPRIG_FORMATS_JSON_H
 
-#include "container.h"
+#include "input.h"
 
 #include <jansson.h>
 
@@ -14,8 +14,15 @@ typedef struct document {
     sprig_string text;
 } document;
 
+/* Reads part of an open file, for `document_release`. */
+document document_load(sprig_file *file, const input *in, uint64_t offset, uint64_t length);
+void document_release(document text);
 /* Parses an object, for the caller to release, and makes the document the subject. An absent one is empty. */
 json_t *document_parse(sprig_file *file, document source);
+/* The same, but refuses an object that has a key twice. */
+json_t *document_parse_strictly(sprig_file *file, document source);
+/* Releases `json` when the file closes. NULL passes on an earlier failure. */
+bool file_own_json(sprig_file *file, json_t *json);
 /* The text without its byte-order mark. */
 sprig_string document_text(document source);
 

@@ -69,7 +69,7 @@ static void plane_bytes(sprig_encoding encoding, size_t weights, size_t bytes[PL
     bytes[2] = encoding.has_offset ? bytes[1] : 0;
 }
 
-static sprig_rows skip_weights(sprig_encoding encoding, const sprig_rows *rows, size_t weights)
+sprig_rows skip_weights(sprig_encoding encoding, const sprig_rows *rows, size_t weights)
 {
     size_t bytes[PLANES];
     plane_bytes(encoding, weights, bytes);
@@ -88,9 +88,7 @@ static void copy_weights(sprig_encoding encoding, const sprig_rows *to, size_t t
     if (bytes[2]) memcpy(target.offsets, source.offsets, bytes[2]);
 }
 
-/* Reads rows into fresh memory. The caller frees `rows->codes`, also on failure. */
-static sprig_status read_aside(const sprig_tensor *source, uint32_t first, uint32_t count, sprig_rows *rows,
-                               sprig_error *err)
+sprig_status read_aside(const sprig_tensor *source, uint32_t first, uint32_t count, sprig_rows *rows, sprig_error *err)
 {
     size_t bytes[PLANES];
     plane_bytes(source->encoding, (size_t)count * source->columns, bytes);
@@ -175,6 +173,21 @@ static sprig_status read_as_floats(const sprig_tensor *tensor, uint32_t first, u
     return status;
 }
 
+static sprig_status read_transposed(const sprig_tensor *tensor, uint32_t first, uint32_t count, const sprig_rows *out,
+                                    sprig_error *err)
+{
+    const sprig_tensor *source = ((const view *)tensor->context)->source;
+    sprig_rows stored = {0};
+    float *next = out->codes;
+    sprig_status status = check_rows(tensor, first, count, err);
+    if (status == SPRIG_OK) status = read_aside(source, 0, source->rows, &stored, err);
+    for (size_t row = first; row < first + count && status == SPRIG_OK; row++)
+        for (size_t column = 0; column < tensor->columns; column++)
+            *next++ = sprig_load_weight(source->encoding, &stored, column * source->columns + row);
+    free(stored.codes);
+    return status;
+}
+
 static view *new_view(sprig_file *file, const sprig_tensor *source)
 {
     view *v = file_alloc(file, 1, sizeof *v);
@@ -234,6 +247,25 @@ const sprig_tensor *view_floats(sprig_file *file, const sprig_tensor *source, va
     v->tensor.encoding = (sprig_encoding){.type = SPRIG_F32};
     v->tensor.read = read_as_floats;
     return &v->tensor;
+}
+
+const sprig_tensor *view_transposed(sprig_file *file, const sprig_tensor *source)
+{
+    view *v = source ? new_view(file, source) : NULL;
+    if (!v) return NULL;
+    v->tensor.rows = source->columns;
+    v->tensor.columns = source->rows;
+    v->tensor.encoding = (sprig_encoding){.type = SPRIG_F32};
+    v->tensor.read = read_transposed;
+    return &v->tensor;
+}
+
+uint8_t largest_group(uint32_t columns, uint8_t most)
+{
+    if (columns % 32) return 0;
+    while (columns % most)
+        most /= 2;
+    return most;
 }
 
 bool present_gated_query(sprig_file *file, const char *prefix, const sprig_tensor *both)

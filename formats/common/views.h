@@ -29,6 +29,15 @@ const sprig_tensor *view_columns(sprig_file *file, const sprig_tensor *source, a
 typedef enum value_change { AS_STORED, PLUS_ONE, NEGATIVE_EXP } value_change;
 /* The source's values as F32. */
 const sprig_tensor *view_floats(sprig_file *file, const sprig_tensor *source, value_change change);
+/* The source's columns as rows of F32. For small tensors: each read takes all of the source. */
+const sprig_tensor *view_transposed(sprig_file *file, const sprig_tensor *source);
+
+/* Reads rows into fresh memory. The caller frees `rows->codes`, also on failure. */
+sprig_status read_aside(const sprig_tensor *source, uint32_t first, uint32_t count, sprig_rows *rows, sprig_error *err);
+/* The planes from weight number `weights` on. */
+sprig_rows skip_weights(sprig_encoding encoding, const sprig_rows *rows, size_t weights);
+/* The largest group up to `most` that an integer encoding can have at this width, or 0 if there is none. */
+uint8_t largest_group(uint32_t columns, uint8_t most);
 
 /* Presents a matrix with each head's query rows and then its gate rows as `query` and `query_gate`. */
 bool present_gated_query(sprig_file *file, const char *prefix, const sprig_tensor *both);

@@ -1,8 +1,6 @@
 /* The gguf format: finds the parts of a model and runs the steps that open it. */
 #include "gguf.h"
 
-enum { MAX_PARTS = 512 };
-
 static bool recognises(const char *path, const uint8_t *start, size_t length)
 {
     (void)path;
@@ -77,14 +75,12 @@ static bool load(sprig_file *file)
 static sprig_status open_gguf(const sprig_host *host, const char *path, const sprig_options *options, sprig_file **out,
                               sprig_error *err)
 {
-    (void)options;
-    return file_open(host, path, load, out, err);
+    return file_open(host, path, options, load, out, err);
 }
 
 const sprig_plugin *sprig_plugin_entry(void)
 {
-    static const sprig_format format = {sizeof format, recognises,      open_gguf,         file_close,
-                                        file_info,     file_vocabulary, file_stored_tensor};
+    static const sprig_format format = FILE_FORMAT(recognises, open_gguf);
     static const sprig_plugin plugin = {
         sizeof plugin, SPRIG_ABI, SPRIG_FORMAT, "gguf", "GGUF files, whole or split, plain or rotated", NULL, &format};
     return &plugin;

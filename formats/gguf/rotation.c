@@ -7,8 +7,6 @@
 #define EMBEDDING "token_embd.weight"
 #define OUTPUT "output.weight"
 
-enum { MAX_SIGN_VECTORS = 64 };
-
 static bool expect_word(const gguf *g, const char *name, const char *expected)
 {
     const char *word = header_word(g->header, KEYS, name, "");

@@ -2,33 +2,9 @@
 #include "blocks.h"
 #include "gguf.h"
 
-typedef struct block_source {
-    extent extent;
-    const block_type *type;
-} block_source;
-
 static uint64_t stored_bytes(const gguf_record *record, const block_type *type)
 {
     return (uint64_t)record->rows * (record->columns / type->weights) * type->bytes;
-}
-
-static sprig_status read_blocks(const sprig_tensor *tensor, uint32_t first, uint32_t count, const sprig_rows *out,
-                                sprig_error *err)
-{
-    const block_source *source = tensor->context;
-    const block_type *type = source->type;
-    uint64_t per_row = tensor->columns / type->weights, most = CHUNK_BYTES / type->bytes;
-    uint64_t end = ((uint64_t)first + count) * per_row;
-    planes next = {out->codes, out->scales, out->offsets};
-    uint8_t chunk[CHUNK_BYTES];
-    sprig_status status = check_rows(tensor, first, count, err);
-    for (uint64_t block = first * per_row; block < end && status == SPRIG_OK; block += most) {
-        size_t blocks = end - block < most ? end - block : most;
-        status = input_read(source->extent.input, source->extent.offset + block * type->bytes, chunk,
-                            blocks * type->bytes, err);
-        if (status == SPRIG_OK) type->unpack(chunk, blocks, &next);
-    }
-    return status;
 }
 
 static bool fills_its_room(const gguf_header *part, const gguf_record *record, const block_type *type)
@@ -80,28 +56,18 @@ static bool add_tensor(const gguf_header *part, const gguf_record *record, const
     if (!type)
         return unsupported(file, "tensor %s has type %u (%s), which is not supported", record->name, record->type,
                            block_type_name(record->type));
-    if (record->columns % type->weights)
-        return damaged(file, "tensor %s has %u columns, but %s comes in blocks of %u", record->name, record->columns,
-                       type->name, type->weights);
-    uint64_t bytes = stored_bytes(record, type);
-    if (!input_check_extent(file, part->input, record->name, record->offset, bytes)) return false;
-    if (bytes > record->room) return damaged(file, "tensor %s overlaps the next one", record->name);
-
-    block_source *source = file_alloc(file, 1, sizeof *source);
-    if (!source) return false;
-    *source = (block_source){{part->input, record->offset}, type};
-    file->stored[file->stored_count++].tensor = (sprig_tensor){
-        .size = sizeof(sprig_tensor),
+    sprig_tensor *tensor = &file->stored[file->stored_count++].tensor;
+    *tensor = (sprig_tensor){
+        .size = sizeof *tensor,
         .rows = record->rows,
         .columns = record->columns,
-        .encoding = type->encoding,
         .name = record->name,
         .stored_type = type->name,
-        .stored_bytes = bytes,
-        .read = type->unpack ? read_blocks : read_floats,
-        .context = source,
     };
-    return true;
+    if (!blocks_describe(file, tensor, type, (extent){part->input, record->offset}) ||
+        !input_check_extent(file, part->input, record->name, record->offset, tensor->stored_bytes))
+        return false;
+    return tensor->stored_bytes <= record->room || damaged(file, "tensor %s overlaps the next one", record->name);
 }
 
 bool gguf_read_tensors(gguf *g)

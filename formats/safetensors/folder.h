@@ -25,9 +25,6 @@ typedef struct array {
 bool folder_has(const char *path, const char *name);
 /* Reads a text file, for `document_release`. One that is not there fails the file only if it is `required`. */
 document folder_read(const folder *f, const char *name, bool required);
-/* Reads part of an open file in the same way. */
-document document_load(sprig_file *file, const input *in, uint64_t offset, uint64_t length);
-void document_release(document text);
 
 /* Fills the stored tensors from every shard. */
 bool shards_read(const folder *f);

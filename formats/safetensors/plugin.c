@@ -5,10 +5,6 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#ifdef __GLIBC__
-#include <malloc.h>
-#endif
-
 static bool holds_weights(const char *path)
 {
     return folder_has(path, SINGLE_FILE) || folder_has(path, INDEX_FILE);
@@ -68,18 +64,13 @@ static const char *model_name(const folder *f)
     return file_print(f->file, "%.*s", (int)(end - start), start);
 }
 
-static void release_json(void *json)
-{
-    json_decref(json);
-}
-
 static bool read_config(folder *f)
 {
     sprig_file *file = f->file;
     document text = folder_read(f, "config.json", true);
     f->config = file_ok(file) ? document_parse(file, text) : NULL;
     document_release(text);
-    if (!f->config || !file_own(file, f->config, release_json)) return false;
+    if (!file_own_json(file, f->config)) return false;
     f->architecture = hf_read_config(file, f->config);
     if (!f->architecture || !mlx_check_config(f)) return false;
 
@@ -99,16 +90,7 @@ static bool read_vocabulary(sprig_file *file, sprig_vocabulary *out)
         .chat_template = folder_read(f, "chat_template.jinja", false),
         .config = f->config,
     };
-    bool read = file_ok(file) && hf_read_tokenizer(file, &files, out);
-    document_release(files.tokenizer);
-    document_release(files.tokenizer_config);
-    document_release(files.generation_config);
-    document_release(files.chat_template);
-#ifdef __GLIBC__
-    /* The parsed JSON was a million small blocks, which glibc would otherwise keep from the system. */
-    (void)malloc_trim(0);
-#endif
-    return read;
+    return hf_read_tokenizer(file, &files, out);
 }
 
 static bool load(sprig_file *file)
@@ -131,14 +113,12 @@ static bool load(sprig_file *file)
 static sprig_status open_folder(const sprig_host *host, const char *path, const sprig_options *options,
                                 sprig_file **out, sprig_error *err)
 {
-    (void)options;
-    return file_open(host, path, load, out, err);
+    return file_open(host, path, options, load, out, err);
 }
 
 const sprig_plugin *sprig_plugin_entry(void)
 {
-    static const sprig_format format = {sizeof format, recognises,      open_folder,       file_close,
-                                        file_info,     file_vocabulary, file_stored_tensor};
+    static const sprig_format format = FILE_FORMAT(recognises, open_folder);
     static const sprig_plugin plugin = {sizeof plugin,
                                         SPRIG_ABI,
                                         SPRIG_FORMAT,

@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-enum { MAX_SHARDS = 512, MAX_RANK = 8 };
+enum { MAX_RANK = 8 };
 
 /* JSON numbers are read as doubles, which hold whole numbers up to here. */
 static const int64_t max_offset = INT64_C(1) << 53;
@@ -132,7 +132,7 @@ static bool lists_shard(json_t *map, const char *shard)
 static bool read_listed_shards(const folder *f, json_t *map)
 {
     sprig_file *file = f->file;
-    const char *index = file->subject, *shards[MAX_SHARDS], *tensor;
+    const char *index = file->subject, *shards[MAX_PARTS], *tensor;
     size_t count = 0;
     json_t *value;
     if (!json_object_size(map)) return damaged(file, "weight_map is missing or empty");
@@ -143,7 +143,7 @@ static bool read_listed_shards(const folder *f, json_t *map)
         size_t known = 0;
         while (known < count && strcmp(shards[known], name) != 0)
             known++;
-        if (known == MAX_SHARDS) return unsupported(file, "lists over %d shards", MAX_SHARDS);
+        if (known == MAX_PARTS) return unsupported(file, "lists over %d shards", MAX_PARTS);
         if (known == count) shards[count++] = name;
     }
     for (size_t i = 0; i < count; i++)

@@ -1,6 +1,6 @@
 #include "blocks.h"
 
-#include "input.h"
+#include <strings.h>
 
 /* Each unpacker works on eight bytes at a time, or in loops of fixed length that become vector code. */
 
@@ -254,13 +254,20 @@ static const block_type f32 = {"F32", 0, 1, 4, {.type = SPRIG_F32}, NULL};
 static const block_type f16 = {"F16", 1, 1, 2, {.type = SPRIG_F16}, NULL};
 static const block_type bf16 = {"BF16", 30, 1, 2, {.type = SPRIG_BF16}, NULL};
 
+static const block_type *const types[] = {&f32,  &f16,  &bf16,   &q4_0,   &q4_1, &q5_0,  &q5_1,   &q8_0,       &q4_k,
+                                          &q5_k, &q6_k, &iq4_nl, &iq4_xs, &q1_0, &pq2_0, &ptq1_0, &q2_mainline};
+
 const block_type *block_type_find(uint32_t id)
 {
-    static const block_type *const types[] = {&f32,    &f16,  &bf16,  &q4_0,   &q4_1,       &q5_0,
-                                              &q5_1,   &q8_0, &q4_k,  &q5_k,   &q6_k,       &iq4_nl,
-                                              &iq4_xs, &q1_0, &pq2_0, &ptq1_0, &q2_mainline};
     for (size_t i = 0; i < COUNT_OF(types); i++)
         if (types[i]->id == id) return types[i];
+    return NULL;
+}
+
+const block_type *block_type_named(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(types); i++)
+        if (strcasecmp(types[i]->name, name) == 0) return types[i];
     return NULL;
 }
 
@@ -273,4 +280,43 @@ const char *block_type_name(uint32_t id)
         [29] = "IQ1_M",  [34] = "TQ1_0",   [35] = "TQ2_0", [39] = "MXFP4", [40] = "NVFP4",
     };
     return id < COUNT_OF(names) && names[id] ? names[id] : "unknown";
+}
+
+typedef struct block_source {
+    extent extent;
+    const block_type *type;
+} block_source;
+
+static sprig_status read_blocks(const sprig_tensor *tensor, uint32_t first, uint32_t count, const sprig_rows *out,
+                                sprig_error *err)
+{
+    const block_source *source = tensor->context;
+    const block_type *type = source->type;
+    uint64_t per_row = tensor->columns / type->weights, most = CHUNK_BYTES / type->bytes;
+    uint64_t end = ((uint64_t)first + count) * per_row;
+    planes next = {out->codes, out->scales, out->offsets};
+    uint8_t chunk[CHUNK_BYTES];
+    sprig_status status = check_rows(tensor, first, count, err);
+    for (uint64_t block = first * per_row; block < end && status == SPRIG_OK; block += most) {
+        size_t blocks = end - block < most ? end - block : most;
+        status = input_read(source->extent.input, source->extent.offset + block * type->bytes, chunk,
+                            blocks * type->bytes, err);
+        if (status == SPRIG_OK) type->unpack(chunk, blocks, &next);
+    }
+    return status;
+}
+
+bool blocks_describe(sprig_file *file, sprig_tensor *tensor, const block_type *type, extent start)
+{
+    if (tensor->columns % type->weights)
+        return damaged(file, "tensor %s has %u columns, but %s comes in blocks of %u", tensor->name, tensor->columns,
+                       type->name, type->weights);
+    block_source *source = file_alloc(file, 1, sizeof *source);
+    if (!source) return false;
+    *source = (block_source){start, type};
+    tensor->encoding = type->encoding;
+    tensor->stored_bytes = (uint64_t)tensor->rows * (tensor->columns / type->weights) * type->bytes;
+    tensor->read = type->unpack ? read_blocks : read_floats;
+    tensor->context = source;
+    return true;
 }

@@ -1,0 +1,4 @@
+name: npz
+kind: format
+library: ../npz.so
+priority: 10
