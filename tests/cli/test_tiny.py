@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import CASES, EXPECTED, MODEL, TINY, distance, log_softmax, logits, reply, report, sprig, tiny_file
+from harness import CASES, EXPECTED, MODEL, TINY, distance, failure, log_softmax, logits, reply, report, sprig, tiny_file
 from model_files import read_safetensors
 
 TOKENS = TINY / "scored-tokens.txt"
@@ -14,6 +14,8 @@ LIMITS = {
     "tiny-Q2_0.gguf": 0.008,
     "tiny-Q2_0_legacy.gguf": 0.008,
     "tiny-PQ2_0-MTP-Q8_0.gguf": 0.008,
+    "tiny.ninfer": 0.008,
+    "tiny-gguf-codes.ninfer": 0.008,
     "hf": 0.008,
     "tiny-plain-Q8_0.gguf": 0.015,
     "mlx-4bit": 0.08,
@@ -37,6 +39,15 @@ def test_nine_replies(name, backend):
 @pytest.mark.parametrize("name", LIMITS)
 def test_logits(name, backend, tmp_path):
     assert distance(logits(tiny_file(name), TOKENS, tmp_path, *backend), REFERENCE) < LIMITS[name]
+
+
+def test_hadamard_block_override(backend, tmp_path):
+    model, option = TINY / "tiny.ninfer", "formats.ninfer.hadamard_block"
+    assert "assuming 256" in sprig("inspect", model).stderr
+    assert sprig("inspect", model, "--set", f"{option}=256").stderr == ""
+    assert distance(logits(model, TOKENS, tmp_path, *backend, "--set", f"{option}=128"), REFERENCE) > 0.5
+    for block in (96, 512):
+        assert f"Hadamard block, {block}," in failure("inspect", model, "--set", f"{option}={block}")
 
 
 def test_int8_cache(backend, tmp_path):
@@ -91,7 +102,7 @@ def test_hidden_states_give_the_logits(backend, tmp_path):
     assert distance(np.load(tmp_path / "hidden.npy") @ head.T, rows) < 0.004  # A GPU may round the state to BF16.
 
 
-@pytest.mark.parametrize("name", ["tiny-PQ2_0.gguf", "mlx-4bit"])
+@pytest.mark.parametrize("name", ["tiny-PQ2_0.gguf", "tiny.ninfer", "mlx-4bit"])
 def test_tokenize(name):
     for case in EXPECTED["tokenizer"]:
         assert report("tokenize", TINY / name, stdin=case["text"])["tokens"] == case["tokens"], case["text"]

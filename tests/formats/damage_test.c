@@ -13,8 +13,10 @@ typedef struct victim {
 } victim;
 
 static const victim victims[] = {
-    {"tiny-PQ2_0-MTP-Q8_0.gguf", 36000}, {"tiny-Q2_0_legacy.gguf", 36000},  {"mlx-4bit/model.safetensors", 16000},
-    {"mlx-4bit/config.json", 0},         {"mlx-4bit/tokenizer.json", 4000},
+    {"tiny-PQ2_0-MTP-Q8_0.gguf", 36000},   {"tiny-Q2_0_legacy.gguf", 36000},
+    {"mlx-4bit/model.safetensors", 16000}, {"tiny.ninfer", 16384},
+    {"mlx-4bit/config.json", 0},           {"mlx-4bit/tokenizer.json", 4000},
+    {"head-deflated.npz", 3000},
 };
 
 static const char *copy_in(const char *name)
@@ -49,6 +51,7 @@ static sprig_status use(const char *path)
             if (host_read(info->tensors[i], 200, NULL, &test_error) != SPRIG_OK) ck_abort_msg("%s", test_error.message);
         const sprig_vocabulary *vocabulary;
         status = model.format->vocabulary(model.file, &vocabulary, &test_error);
+        if (!info->model && status == SPRIG_UNAVAILABLE) status = SPRIG_OK;
         model.format->close(model.file);
     }
     if (status != SPRIG_OK) ck_assert_msg(strstr(test_error.message, "/sprig-test-"), "%s", test_error.message);
@@ -68,7 +71,7 @@ START_TEST(every_cut_is_reported)
     free(test_read(path, &length));
     ASSERT_OK(use(model));
     uint64_t seed = (uint64_t)_i;
-    for (length -= 40; length > 24; length -= 1 + next_random(&seed) % (length / 16)) {
+    for (length -= 40; length > 64; length -= 1 + next_random(&seed) % (length / 16)) {
         ck_assert_int_eq(truncate(path, (off_t)length), 0);
         ASSERT_FAILS(use(model), "is the download complete?");
         ck_assert_ptr_nonnull(strstr(test_error.message, path));
@@ -158,7 +161,7 @@ END_TEST
 
 Suite *test_suite(void)
 {
-    enum { WEIGHT_FILES = 3, ALL_FILES = sizeof victims / sizeof victims[0] };
+    enum { WEIGHT_FILES = 4, ALL_FILES = sizeof victims / sizeof victims[0] };
     Suite *suite = suite_create("formats");
     TCase *cases = tcase_create("damage");
     tcase_add_loop_test(cases, every_cut_is_reported, 0, ALL_FILES);

@@ -47,10 +47,10 @@ static json_t *strings(const sprig_string *array, size_t count)
 static json_t *describe_shape(const sprig_shape *s)
 {
     if (!s) return json_null();
-    return json_pack("{s[iiii] s[iiii] s[iiii] sb sf sf so}", "sizes", s->width, s->ffn_width, s->vocabulary,
+    return json_pack("{s[iiii] s[iiii] s[iiii] si sb sf sf so}", "sizes", s->width, s->ffn_width, s->vocabulary,
                      s->context, "attention", s->heads, s->kv_heads, s->head_width, s->rotary_width, "delta",
-                     s->delta_key_heads, s->delta_value_heads, s->delta_head_width, s->conv_taps, "tiled",
-                     s->delta_tiled, "epsilon", (double)s->norm_epsilon, "base", s->rope_base, "kinds",
+                     s->delta_key_heads, s->delta_value_heads, s->delta_head_width, s->conv_taps, "window", s->window,
+                     "tiled", s->delta_tiled, "epsilon", (double)s->norm_epsilon, "base", s->rope_base, "kinds",
                      integers(s->layer_kinds, s->layers, 1));
 }
 

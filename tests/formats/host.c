@@ -6,7 +6,18 @@
 static void log_line(const sprig_host *host, sprig_log_level level, const char *format, ...)
 {
     (void)host, (void)level;
-    (void)fprintf(stderr, "%s\n", format);
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vfprintf(stderr, format, arguments);
+    va_end(arguments);
+    (void)fputc('\n', stderr);
+}
+
+static sprig_status no_option(const sprig_options *options, const char *key, int64_t least, int64_t most,
+                              int64_t *value, sprig_error *err)
+{
+    (void)options, (void)key, (void)least, (void)most, (void)value, (void)err;
+    return SPRIG_OK;
 }
 
 static sprig_status check_architecture(const char *name, const char *path, sprig_error *err)
@@ -17,15 +28,17 @@ static sprig_status check_architecture(const char *name, const char *path, sprig
 
 sprig_status host_open(const char *path, opened *out, sprig_error *err)
 {
-    static const sprig_host host = {.size = sizeof host, .log = log_line, .check_architecture = check_architecture};
-    static const char *const libraries[] = {PLUGIN_DIR "/gguf.so", PLUGIN_DIR "/safetensors.so"};
+    static const sprig_host host = {
+        .size = sizeof host, .log = log_line, .option_integer = no_option, .check_architecture = check_architecture};
+    static const char *const libraries[] = {PLUGIN_DIR "/gguf.so", PLUGIN_DIR "/safetensors.so",
+                                            PLUGIN_DIR "/ninfer.so", PLUGIN_DIR "/npz.so"};
     uint8_t start[4096];
     FILE *stream = fopen(path, "rb");
     if (!stream) return sprig_fail(err, SPRIG_IO, "%s: cannot open", path);
     size_t length = fread(start, 1, sizeof start, stream);
     bool is_folder = ferror(stream);
     (void)fclose(stream);
-    for (size_t i = 0; i < 2; i++) {
+    for (size_t i = 0; i < sizeof libraries / sizeof libraries[0]; i++) {
         void *library = dlopen(libraries[i], RTLD_NOW);
         if (!library) return sprig_fail(err, SPRIG_IO, "%s", dlerror());
         const sprig_plugin *(*entry)(void) = (const sprig_plugin *(*)(void))dlsym(library, "sprig_plugin_entry");

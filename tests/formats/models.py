@@ -137,6 +137,7 @@ def shape_of(architecture):
         "sizes": [WIDTH, FFN, VOCABULARY, 512],
         "attention": [HEADS, KV_HEADS, HEAD, HEAD // 4 if hybrid else HEAD],
         "delta": [KEYS, VALUES, DELTA, 4] if hybrid else [0] * 4,
+        "window": 0,
         "tiled": False,
         "epsilon": float(np.float32(1e-5)),
         "base": 5e4,

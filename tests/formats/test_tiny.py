@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from views import TINY, assert_same, shared_tiny, view
+from views import TINY, assert_same, tiny_file, view
 
 
 @pytest.fixture(scope="module")
@@ -40,13 +40,37 @@ def test_packings_hold_the_same_weights(ternary, packing):
     ],
 )
 def test_plain_files_hold_the_unrotated_weights(ternary, name, limit, parts):
-    seen = view(TINY / name if (TINY / name).exists() else shared_tiny(name))
+    seen = view(tiny_file(name))
     for part in ("model", "head"):
         assert seen[part] == (ternary[part] if part in parts else None)
     assert set(seen["weights"]) == {k for k in ternary["weights"] if ("head" if "mtp." in k else "model") in parts}
     for tensor, values in seen["weights"].items():
         expected = unrotated(ternary, tensor)
         assert np.linalg.norm(values - expected) < limit * np.linalg.norm(expected), tensor
+
+
+@pytest.mark.parametrize("name", ["tiny.ninfer", "tiny-gguf-codes.ninfer"])
+def test_ninfer_holds_the_same_weights(ternary, name):
+    seen = view(tiny_file(name))
+    assert (seen["model"], seen["rotation"]) == (ternary["model"], ternary["rotation"] | {"version": 0})
+    assert seen["vocabulary"] == view(TINY / "mlx-4bit")["vocabulary"]
+    assert set(seen["weights"]) == {k for k in ternary["weights"] if not k.startswith("mtp.")}
+    for tensor, values in seen["weights"].items():
+        rotated = ternary["tensors"][tensor]["rotated"]
+        assert seen["tensors"][tensor]["rotated"] == rotated, tensor
+        # All but the ternary matrices are rounded to BF16's 8 bits, the norms before their 1 is added.
+        limit = 0 if rotated else 2**-8
+        np.testing.assert_allclose(values, ternary["weights"][tensor], rtol=limit, atol=limit / 4, err_msg=tensor)
+
+
+@pytest.mark.parametrize("name", ["head.npz", "head-deflated.npz"])
+def test_npz_holds_the_same_head(ternary, name):
+    seen, sizes = view(tiny_file(name)), ternary["head"]["sizes"]
+    assert (seen["model"], seen["head"]) == (None, ternary["head"] | {"window": 64, "sizes": [*sizes[:2], 0, 0]})
+    assert set(seen["weights"]) == {k for k in ternary["weights"] if k.startswith("mtp.")}
+    for tensor, values in seen["weights"].items():
+        expected = unrotated(ternary, tensor)
+        assert np.linalg.norm(values - expected) < 0.02 * np.linalg.norm(expected), tensor  # Two roundings to 8 bits.
 
 
 def test_both_containers_give_one_tokenizer(ternary):

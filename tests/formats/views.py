@@ -15,16 +15,20 @@ SHARED = Path(os.environ.get("SPRIG_SHARED", ROOT.parent / "shared"))
 DUMP = Path(os.environ.get("SPRIG_BUILD", ROOT / "build")) / "test-bin/format_dump"
 
 
-def shared_tiny(name):
-    path = SHARED / "data/tiny" / name
+def tiny_file(name):
+    path = TINY / name if (TINY / name).exists() else SHARED / "data/tiny" / name
     if not path.exists():
         pytest.skip(f"needs {path}")
     return path
 
 
+def dump(path, *stored_names):
+    return subprocess.run([DUMP, path, *stored_names], capture_output=True, check=False, timeout=120)
+
+
 def view(path, *stored_names):
     """The file's description, with `weights` and `tensors` by name."""
-    done = subprocess.run([DUMP, path, *stored_names], capture_output=True, check=False, timeout=120)
+    done = dump(path, *stored_names)
     assert done.returncode == 0, done.stderr.decode()
     stream, tensors, weights = io.BytesIO(done.stdout), {}, {}
     while "shape" in (line := json.loads(stream.readline())):
@@ -35,8 +39,8 @@ def view(path, *stored_names):
 
 
 def assert_refused(path, words, culprit=None):
-    done = subprocess.run([DUMP, path], capture_output=True, check=False, timeout=120)
-    message = done.stderr.decode()
+    done = dump(path)
+    message = done.stderr.decode(errors="replace")
     assert done.returncode == 3, message
     assert message.count("\n") == 1 and message.startswith(f"{culprit or path}: ") and words in message, message
 

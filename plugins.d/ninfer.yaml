@@ -1,0 +1,4 @@
+name: ninfer
+kind: format
+library: ../ninfer.so
+priority: 10
