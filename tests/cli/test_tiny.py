@@ -2,7 +2,20 @@
 
 import numpy as np
 import pytest
-from harness import CASES, EXPECTED, MODEL, TINY, distance, failure, log_softmax, logits, reply, report, sprig, tiny_file
+from harness import (
+    CASES,
+    EXPECTED,
+    MODEL,
+    TINY,
+    distance,
+    failure,
+    log_softmax,
+    logits,
+    reply,
+    report,
+    sprig,
+    tiny_file,
+)
 from model_files import read_safetensors
 
 TOKENS = TINY / "scored-tokens.txt"

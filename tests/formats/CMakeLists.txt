@@ -9,6 +9,7 @@ set_target_properties(format_dump PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_
 
 sprig_add_test(formats_damage SOURCES damage_test.c LIBRARIES format_host Threads::Threads)
 sprig_add_pytest(formats_gguf test_gguf.py)
+sprig_add_pytest(formats_ninfer test_ninfer.py)
 sprig_add_pytest(formats_npz test_npz.py)
 sprig_add_pytest(formats_safetensors test_safetensors.py)
 sprig_add_pytest(formats_tiny test_tiny.py)
