@@ -211,4 +211,4 @@ def test_check_backend(backend):
 
 
 def test_check_drafter():
-    assert sprig("check", "--drafter", "none", env={"SPRIG_MODEL": MODEL}).stdout == "2 passed, 0 failed\n"
+    assert sprig("check", "--drafter", "none", env={"SPRIG_MODEL": MODEL}).stdout == "6 passed, 0 failed\n"

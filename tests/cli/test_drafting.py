@@ -42,7 +42,7 @@ def test_the_defaults_change_no_reply(name, backend):
 def test_sampled_replies_do_not_depend_on_the_drafter(backend):
     def sampled(*words):
         return report(
-            "run", WITH_HEAD, *TELL[:2], "--temperature", 2.5, "--seed", 3, "-n", 60, "--ignore-eos", *backend, *words
+            "run", WITH_HEAD, *TELL[:2], "--temperature", 4, "--top-p", 1, "--seed", 3, "-n", 60, "--ignore-eos", *backend, *words
         )
 
     plain = sampled("--drafter", "none")
@@ -53,27 +53,6 @@ def test_sampled_replies_do_not_depend_on_the_drafter(backend):
     ]:
         result = sampled(*words)
         assert result["tokens"] == plain["tokens"] and 0 < result["accepted"] < result["drafted"]
-
-
-def test_the_shortlist_learns_the_conversations_tokens():
-    def accepted(prompt):
-        words = (
-            "--raw",
-            "-p",
-            prompt,
-            "--temperature",
-            0,
-            "-n",
-            60,
-            "--draft-tokens",
-            1,
-            "--set",
-            "drafter.shortlist=512",
-        )
-        return report("run", WITH_HEAD, *words)["accepted"]
-
-    told = STORY["prompt"] + STORY["text"].removesuffix("<|im_end|>") + "<|im_end|>\n"
-    assert accepted(told + STORY["prompt"]) > accepted(STORY["prompt"])
 
 
 def test_run_says_how_drafting_went_and_why_it_stopped():

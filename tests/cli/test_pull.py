@@ -288,3 +288,20 @@ def test_certificates(hub, env, tmp_path):
         assert pull(ONE_FILE, env | {"CURL_CA_BUNDLE": certificate}).read_bytes() == WEIGHTS
         secure.redirect = hub.url
         assert "not an https:// address" in pull_error(FOLDER, env | {"SSL_CERT_FILE": certificate})
+
+
+def test_the_2b_comes_with_its_head_if_the_hash_is_right(hub, env):
+    """The model's own hash is pinned too, so it is planted in the cache as already fetched."""
+    known = next(model for model in report("pull", "--list")["models"] if model["alias"] == "bonsai2-2b")
+    model, record = (env["SPRIG_CACHE"] / kind / BONSAI / BONSAI_FILE for kind in ("models", "records"))
+    for path in (model, record):
+        path.parent.mkdir(parents=True)
+    with model.open("wb") as file:
+        file.truncate(known["bytes"])
+    files = {BONSAI_FILE: {"bytes": known["bytes"], "hash": known["sha256"]}}
+    Path(f"{record}.json").write_text(json.dumps({"entry": BONSAI_FILE, "files": files}))
+    hub.repositories["ahtx/kindi-mtp-heads"] = {"kindi-mtp-2b-v1.npz": bytes(60_960_552)}
+
+    done = sprig("pull", "bonsai2-2b", "--no-check", env=env)
+    assert done.stdout == f"{model}\n" and list(stored(env)) == [BONSAI_FILE]
+    assert "without the draft head kindi-mtp-2b" in done.stderr and "1b5c0c790a594af3" in done.stderr

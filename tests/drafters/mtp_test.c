@@ -50,8 +50,8 @@ static void force_the_text(void *user, float *logits, uint32_t count)
         logits[i] = position >= TOKENS || (int32_t)i == text[position] ? 0 : -INFINITY;
 }
 
-/* Rounds start at the positions that the accepted drafts leave, so several prompt lengths share out the rows. Each
- * is read in chunks, and the later ones reuse a checkpoint. */
+/* The first run has a round at every position. Later ones replace some rows with those that follow accepted drafts,
+ * a prompt read in chunks, or a reused checkpoint. */
 static void draft_over_the_text(fixture *f)
 {
     static forced run;
@@ -61,6 +61,7 @@ static void draft_over_the_text(fixture *f)
     free(ids);
     for (run.prompt = 1; run.prompt < TOKENS; run.prompt += 37) {
         sprig_request request = request_for(&run.reply, text, run.prompt, TOKENS + 2 - run.prompt, NULL);
+        *(bool *)dlsym(dlopen(PLUGINS "/spy.so", RTLD_NOW), "withholds_drafts") = run.prompt == 1;
         request.mask = force_the_text;
         request.checkpoints = (uint32_t[]){70};
         request.checkpoint_count = 1;
@@ -87,10 +88,7 @@ START_TEST(draft_logits_match_the_reference)
 
     char *file = test_read(reference, NULL);
     double size = 0, distance = 0;
-    uint32_t rows = 0;
     for (size_t row = 0; row + 1 < TOKENS; row++) {
-        if (spied[row + 2][0] == 0) continue;
-        rows++;
         for (size_t i = 0; i < TINY_VOCABULARY; i++) {
             double want = sprig_load_float(SPRIG_F32, file + NPY_HEADER, row * TINY_VOCABULARY + i);
             size += want * want;
@@ -98,9 +96,23 @@ START_TEST(draft_logits_match_the_reference)
         }
     }
     free(file);
-    ck_assert_uint_gt(rows, 100);
     ck_assert_msg(sqrt(distance / size) < heads[_i].limit, "%s: the distance is %g", heads[_i].head ? head : model,
                   sqrt(distance / size));
+}
+END_TEST
+
+START_TEST(the_shortlist_learns_the_tokens_that_it_meets)
+{
+    static reply first, second;
+    fixture f;
+    ASSERT_OK(fixture_open(&f, (const char *[]){"drafter", "{plugin: mtp, draft_tokens: 1, shortlist: 400}", NULL}, (sprig_engine_limits){0}));
+    random_prompt(text, 8, 1);
+    sprig_request request = request_for(&first, text, 8, 40, NULL);
+    run_request(&f, &request);
+    request = request_for(&second, text, 8, 40, NULL);
+    run_request(&f, &request);
+    ck_assert_uint_gt(second.result.accepted, first.result.accepted);
+    fixture_close(&f);
 }
 END_TEST
 
@@ -109,6 +121,7 @@ Suite *test_suite(void)
     Suite *suite = suite_create("mtp");
     TCase *cases = tcase_create("mtp");
     tcase_add_loop_test(cases, draft_logits_match_the_reference, 0, sizeof heads / sizeof heads[0]);
+    tcase_add_test(cases, the_shortlist_learns_the_tokens_that_it_meets);
     suite_add_tcase(suite, cases);
     return suite;
 }

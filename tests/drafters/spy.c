@@ -4,6 +4,7 @@
 
 enum { COLUMNS = 768 };
 SPRIG_API float spied[256][COLUMNS];
+SPRIG_API bool withholds_drafts;
 
 static sprig_drafter real;
 static sprig_target *model;
@@ -34,7 +35,7 @@ static sprig_status propose(sprig_drafting *self, sprig_proposal *proposals, uin
     model->backend->read(model->device, spied[proposals->token_count], logits, 0, sizeof spied[0]);
     proposals->most = most;
     proposals->count = 0;
-    return status == SPRIG_OK ? real.propose(self, proposals, count, err) : status;
+    return status == SPRIG_OK && !withholds_drafts ? real.propose(self, proposals, count, err) : status;
 }
 
 const sprig_plugin *sprig_plugin_entry(void)

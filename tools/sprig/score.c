@@ -70,7 +70,7 @@ static sprig_status score_tokens(session *s, const arguments *args, scoring *job
 {
     uint32_t count = job->tokens.count;
     if (!count) return sprig_fail(err, SPRIG_INVALID, "%s: there are no tokens to score", job->source);
-    sprig_engine_limits limits = {.scoring = true, .chunk = arguments_count(args, "--chunk", 0)};
+    sprig_engine_limits limits = {.scoring = true, .prompt_tokens = count, .chunk = arguments_count(args, "--chunk", 0)};
     sprig_status status = session_open_engine(s, limits, err);
     console_catch_interrupts();
     if (status == SPRIG_OK)
