@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-enum { BATCH = 32 };
+enum { BATCH = 32, AHEAD = 3 };
 
 typedef struct delta_scratch {
     delta_step steps[BATCH];
@@ -51,6 +51,9 @@ static void prepare_step(const head_task *t, uint32_t row, delta_step *step)
         const float *rows[SPRIG_MAX_CONV_TAPS];
         for (uint32_t tap = 0; tap < taps; tap++)
             rows[tap] = inputs(t, row - t->history + tap, t->channels[part]);
+        /* A head's inputs are short runs a whole row apart, which the hardware does not see coming. */
+        for (uint32_t i = 0; row + AHEAD < t->own + t->segment->is.rows && i < width; i += TILE_ROWS)
+            __builtin_prefetch(inputs(t, row + AHEAD, t->channels[part]) + i);
         k->convolve(parts[part], rows, t->conv + t->channels[part], t->cache->channels, taps, width);
     }
     for (int part = 0; part < 2; part++) {

@@ -8,7 +8,7 @@ import pytest
 from harness import CASES, FRANCE, MODEL, ROOT, SANITIZED, TINY, failure, report, slow, sprig, start
 
 COMMANDS = ["run", "chat", "score", "tokenize", "inspect", "plugins", "bench", "pull", "check"]
-GREEDY = ["run", MODEL, "--temperature=0"]
+GREEDY = ["run", MODEL, "--temperature=0", "--drafter=none"]
 CAPITAL = CASES["capital"]
 
 
@@ -183,7 +183,7 @@ def test_bench_needs_no_tokenizer_and_enough_context(tmp_path):
     for name in ("config.json", "model.safetensors"):
         (tmp_path / name).symlink_to(TINY / "mlx-4bit" / name)
     assert "tokens/s" in sprig("bench", tmp_path, "--prompt-tokens", 4, "--new-tokens", 4, "--repeat", 1).stdout
-    assert "the context holds 64" in failure("bench", tmp_path, "--context", 64)
+    assert "the context holds 64" in failure("bench", tmp_path, "--context", 64, "--drafter", "none")
 
 
 @slow

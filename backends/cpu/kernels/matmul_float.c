@@ -13,7 +13,7 @@ enum { MOST_VECTORS = 4 };
 INLINE void multiply_block(uint32_t type, int vectors, int tokens, const float_product *p, uint32_t row, uint32_t token)
 {
     const uint8_t *first = (const uint8_t *)p->tiles + row / TILE_ROWS * p->tile_bytes, *tiles[MOST_VECTORS];
-    const size_t rows = p->rows - row, x_stride = p->x_stride, ahead = p->ahead;
+    const size_t rows = p->rows - row, x_stride = p->x_stride, ahead = token ? 0 : p->ahead;
     const size_t column_bytes = TILE_ROWS * sprig_type_bits(type) / 8;
     const float *x = p->x + token * x_stride;
     float *out = p->out + token * p->out_stride + row;

@@ -90,7 +90,7 @@ INLINE void multiply_block(variant k, int vectors, int tokens, const sprig_weigh
         UNROLLED_FOR (int t = 0; t < tokens; t++) {
             vi start = wide ? correction(k, facts + t * facts_stride, column & 16, has_offset) : vi_all(0);
             UNROLLED_FOR (int v = 0; v < vectors; v++)
-                sums[t][v] = start;
+                sums[t][v] = vi_apart(start);
         }
 #pragma GCC unroll 1
         for (size_t u = 0; u < (size_t)units; u++) {

@@ -55,7 +55,12 @@ INLINE vf convolution(const float *const *rows, const float *weights, size_t str
 void AT_LEVEL(convolve)(float *out, const float *const *rows, const float *weights, size_t stride, uint32_t taps,
                         size_t count)
 {
-    EACH_VECTOR(count, vf_store_some(out + i, convolution(rows, weights, stride, taps, i, n), n));
+    if (taps == 4) {
+        const float *four[4] = {rows[0], rows[1], rows[2], rows[3]};
+        EACH_VECTOR(count, vf_store_some(out + i, convolution(four, weights, stride, 4, i, n), n));
+    } else {
+        EACH_VECTOR(count, vf_store_some(out + i, convolution(rows, weights, stride, taps, i, n), n));
+    }
 }
 
 void AT_LEVEL(apply_signs)(float *out, const float *x, const int8_t *signs, size_t count)

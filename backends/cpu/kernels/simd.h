@@ -86,6 +86,15 @@ INLINE vf vf_select(vi mask, vf yes, vf no)
 #include "simd_portable.h"
 #endif
 
+/* A copy in a register of its own. Sums that start as one value otherwise get shuffled through the stack. */
+INLINE vi vi_apart(vi v)
+{
+#if LANES > 4
+    __asm__ volatile("" : "+v"(v));
+#endif
+    return v;
+}
+
 /* The first `count` floats, or a whole vector if there are more; other lanes are zero. */
 INLINE vf vf_load_some(const float *from, size_t count)
 {

@@ -92,9 +92,9 @@ INLINE vi dot_bytes(vi sum, vi codes, vi x)
 INLINE vi dot_bytes(vi sum, vi codes, vi x)
 {
 #if LANES == 16
-    __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(codes), "v"(x));
+    __asm__ volatile("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(codes), "v"(x));
 #else
-    __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(codes), "x"(x));
+    __asm__ volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(codes), "x"(x));
 #endif
     return sum;
 }
