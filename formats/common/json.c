@@ -73,7 +73,9 @@ static json_t *parse(sprig_file *file, document source, size_t flags)
                   MAX_VALUES);
     } else {
         root = json_loadb(copy, text.length, flags | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &error);
-        if (!root && (size_t)error.position >= text.length)
+        /* A cut may fall within a character, whose first bytes then stay unread. */
+        if (!root &&
+            (size_t)error.position + (json_error_code(&error) == json_error_invalid_utf8 ? 3 : 0) >= text.length)
             file_fail(file, SPRIG_BAD_FILE, "cut short: its JSON ends early; is the download complete?");
         if (!root) file_fail(file, SPRIG_BAD_FILE, "bad JSON on line %d: %s", error.line, error.text);
     }

@@ -62,7 +62,7 @@ static void recode_scales(sprig_encoding from, const void *scales, size_t first,
 static void recode(sprig_encoding from, const sprig_rows *rows, size_t first, sprig_encoding to, const sprig_rows *out,
                    size_t count)
 {
-    if (sprig_is_float(to)) {
+    if (sprig_is_float(from) || sprig_is_float(to)) {
         for (size_t i = 0; i < count; i++)
             ((float *)out->codes)[i] = sprig_load_weight(from, rows, first + i);
         return;

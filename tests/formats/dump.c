@@ -106,6 +106,7 @@ static sprig_status dump(opened model, char **stored_names, sprig_error *err)
 int main(int argc, char **argv)
 {
     if (argc < 2) return EXIT_FAILURE;
+    host_logs = true;
     opened model;
     sprig_error err;
     sprig_status status = host_open(argv[1], &model, &err);

@@ -3,9 +3,12 @@
 #include <dlfcn.h>
 #include <stdlib.h>
 
+bool host_logs;
+
 static void log_line(const sprig_host *host, sprig_log_level level, const char *format, ...)
 {
     (void)host, (void)level;
+    if (!host_logs) return;
     va_list arguments;
     va_start(arguments, format);
     (void)vfprintf(stderr, format, arguments);

@@ -9,6 +9,9 @@ typedef struct opened {
     sprig_file *file;
 } opened;
 
+/* Whether what plugins log goes to standard error. */
+extern bool host_logs;
+
 /* Opens `path` with the plugin that recognises it. */
 sprig_status host_open(const char *path, opened *out, sprig_error *err);
 /* Every weight as a float, read `slice` rows at a time into planes with no spare bytes. `values` may be NULL. */
