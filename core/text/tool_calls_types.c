@@ -1,0 +1,113 @@
+#include "tool_calls_types.h"
+
+#include "utf8.h"
+
+#include <ctype.h>
+#include <math.h>
+
+enum {
+    ANY_TYPE = 0xff,
+    BOOLEANS = 1 << JSON_TRUE | 1 << JSON_FALSE,
+    NUMBERS = 1 << JSON_INTEGER | 1 << JSON_REAL,
+    MOST_VISITS = 512, /* References may form a loop. */
+};
+
+typedef struct schema_walk {
+    const json_t *root;
+    unsigned visits;
+} schema_walk;
+
+static value_types named_types(const json_t *name)
+{
+    static const struct {
+        const char *name;
+        value_types types;
+    } known[] = {{"string", ONLY_STRING},     {"integer", 1 << JSON_INTEGER}, {"number", NUMBERS},
+                 {"boolean", BOOLEANS},       {"null", 1 << JSON_NULL},       {"array", 1 << JSON_ARRAY},
+                 {"object", 1 << JSON_OBJECT}};
+    for (size_t i = 0; json_is_string(name) && i < sizeof known / sizeof *known; i++)
+        if (strcmp(json_string_value(name), known[i].name) == 0) return known[i].types;
+    value_types types = 0;
+    for (size_t i = 0; i < json_array_size(name); i++)
+        types |= named_types(json_array_get(name, i));
+    return types ? types : ANY_TYPE;
+}
+
+static value_types type_of(const json_t *value)
+{
+    if (!json_is_real(value)) return 1U << json_typeof(value);
+    return json_real_value(value) == floor(json_real_value(value)) ? NUMBERS : 1 << JSON_REAL;
+}
+
+static const json_t *follow(const schema_walk *walk, const json_t *schema)
+{
+    const char *path = json_string_value(json_object_get(schema, "$ref"));
+    const json_t *at = path && *path++ == '#' ? walk->root : NULL;
+    while (at && *path++ == '/') {
+        size_t length = strcspn(path, "/");
+        at = json_object_getn(at, path, length);
+        path += length;
+    }
+    return at;
+}
+
+static value_types schema_types(schema_walk *walk, const json_t *schema)
+{
+    if (!json_is_object(schema) || walk->visits++ >= MOST_VISITS) return ANY_TYPE;
+    value_types types = named_types(json_object_get(schema, "type")) & schema_types(walk, follow(walk, schema));
+    const json_t *constant = json_object_get(schema, "const"), *all = json_object_get(schema, "allOf");
+    if (constant) types &= type_of(constant);
+    for (size_t i = 0; i < json_array_size(all); i++)
+        types &= schema_types(walk, json_array_get(all, i));
+
+    static const char *const unions[] = {"enum", "anyOf", "oneOf"};
+    for (size_t u = 0; u < sizeof unions / sizeof *unions; u++) {
+        const json_t *choices = json_object_get(schema, unions[u]);
+        value_types any = 0;
+        for (size_t i = 0; i < json_array_size(choices); i++)
+            any |= u == 0 ? type_of(json_array_get(choices, i)) : schema_types(walk, json_array_get(choices, i));
+        if (any) types &= any;
+    }
+    return json_is_true(json_object_get(schema, "nullable")) ? types | 1 << JSON_NULL : types;
+}
+
+/* The schema of one member, wherever the object's schema declares it. */
+static const json_t *find_member(schema_walk *walk, const json_t *schema, sprig_string key)
+{
+    if (!json_is_object(schema) || walk->visits++ >= MOST_VISITS) return NULL;
+    const json_t *found = json_object_getn(json_object_get(schema, "properties"), key.data, key.length);
+    if (!found) found = find_member(walk, follow(walk, schema), key);
+    static const char *const lists[] = {"allOf", "anyOf", "oneOf"};
+    for (size_t l = 0; l < sizeof lists / sizeof *lists; l++) {
+        const json_t *parts = json_object_get(schema, lists[l]);
+        for (size_t i = 0; !found && i < json_array_size(parts); i++)
+            found = find_member(walk, json_array_get(parts, i), key);
+    }
+    const json_t *others = json_object_get(schema, "additionalProperties");
+    return found || !json_is_object(others) ? found : others;
+}
+
+value_types parameter_types(const json_t *parameters, sprig_string key)
+{
+    schema_walk search = {parameters, 0}, walk = search;
+    const json_t *member = find_member(&search, parameters, key);
+    return member ? schema_types(&walk, member) : ONLY_STRING;
+}
+
+sprig_string spell_typed_value(sprig_string text, value_types types)
+{
+    while (text.length && isspace((unsigned char)text.data[0]))
+        text = string_part(text, 1, text.length);
+    while (text.length && isspace((unsigned char)text.data[text.length - 1]))
+        text.length--;
+    static const char *const python[][2] = {{"True", "true"}, {"False", "false"}, {"None", "null"}};
+    for (size_t i = 0; i < sizeof python / sizeof *python; i++)
+        if (strings_equal(text, string_of(python[i][0]))) text = string_of(python[i][1]);
+
+    /* The text itself is passed on, so numbers keep every digit. */
+    json_t *value =
+        json_loadb(text.data, text.length, JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, NULL);
+    bool fits = value && !json_is_string(value) && (type_of(value) & types);
+    json_decref(value);
+    return fits ? text : (sprig_string){0};
+}
