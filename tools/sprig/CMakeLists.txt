@@ -2,6 +2,10 @@ pkg_check_modules(CLI_LIBRARIES REQUIRED IMPORTED_TARGET libcurl libcrypto libed
 
 file(GLOB sources CONFIGURE_DEPENDS *.c */*.c)
 add_executable(sprig_cli ${sources})
-target_link_libraries(sprig_cli PRIVATE sprig sprig_text PkgConfig::JANSSON PkgConfig::CLI_LIBRARIES)
+target_link_libraries(sprig_cli PRIVATE sprig_server sprig sprig_text PkgConfig::JANSSON PkgConfig::CLI_LIBRARIES)
 set_target_properties(sprig_cli PROPERTIES OUTPUT_NAME sprig)
 install(TARGETS sprig_cli DESTINATION bin)
+
+file(MAKE_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+file(CREATE_LINK sprig ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/ninfer-serve SYMBOLIC)
+install(FILES ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/ninfer-serve DESTINATION bin)

@@ -6,5 +6,9 @@
 
 extern const command run_command, chat_command, score_command, tokenize_command, inspect_command, plugins_command,
     bench_command, pull_command, check_command;
+extern const command serve_command;
+
+/* Under this name, the program is `sprig serve`. */
+#define NINFER_SERVE "ninfer-serve"
 
 #endif

@@ -1,13 +1,14 @@
 #include "commands.h"
 #include "console.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <sprig/sprig.h>
 
 enum { EXIT_DONE, EXIT_FAILED, EXIT_MISUSED, EXIT_SIGNALLED = 128 };
 
 static const command *const commands[] = {
-    &run_command,      &chat_command,    &pull_command,  &bench_command,   &score_command,
+    &run_command,      &chat_command,    &serve_command, &pull_command,    &bench_command, &score_command,
     &tokenize_command, &inspect_command, &check_command, &plugins_command, NULL,
 };
 
@@ -56,7 +57,9 @@ static sprig_status dispatch(arguments *args, int count, char **words, sprig_err
 
 int main(int argc, char **argv)
 {
-    if (argc < 2) {
+    bool serves = argc > 0 && strcmp(program_invocation_short_name, NINFER_SERVE) == 0;
+    if (serves) argv[0] = "serve";
+    if (argc < 2 && !serves) {
         print_overview(stderr);
         return EXIT_MISUSED;
     }
@@ -66,7 +69,7 @@ int main(int argc, char **argv)
 
     arguments args = {0};
     sprig_error err = {{0}};
-    sprig_status status = dispatch(&args, argc - 1, argv + 1, &err);
+    sprig_status status = serves ? dispatch(&args, argc, argv, &err) : dispatch(&args, argc - 1, argv + 1, &err);
     arguments_free(&args);
     if (console_interrupt()) return EXIT_SIGNALLED + console_interrupt();
     if (status == SPRIG_OK) status = console_finish(&err);

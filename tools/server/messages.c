@@ -1,0 +1,191 @@
+/* From messages as clients send them to messages as templates take them. */
+#include "request.h"
+
+static bool has_role(const json_t *message, const char *role)
+{
+    return has_word(message, "role", role);
+}
+
+static bool is_system(const json_t *message)
+{
+    return has_role(message, "system") || has_role(message, "developer");
+}
+
+/* What a part holds if it is not text, or NULL if its type is unknown. */
+static const char *medium_of(const json_t *part)
+{
+    static const char *const media[] = {"image", "video", "audio", "file", "document"};
+    for (size_t i = 0; i < COUNT(media); i++)
+        if (strstr(text_of(field(part, "type")).data, media[i])) return media[i];
+    return NULL;
+}
+
+/* Agents send their whole history every turn, so only the newest question is refused for what cannot be read. */
+static void append_part(failure *f, buffer *to, const json_t *part, bool is_newest)
+{
+    const json_t *text =
+        json_is_string(part) ? part : field(part, has_word(part, "type", "refusal") ? "refusal" : "text");
+    const char *medium = medium_of(part);
+    if (medium && is_newest) {
+        fail_with(f, HTTP_BAD_REQUEST, "vision_disabled", "%s input is not supported: Sprig reads only text", medium);
+    } else if (medium) {
+        char placeholder[64];
+        (void)snprintf(placeholder, sizeof placeholder, "[%s omitted]", medium);
+        append(f, to, literal(placeholder));
+    } else if (json_is_string(text)) {
+        append(f, to, text_of(text));
+    } else {
+        refuse(f, "messages", "a content part of type '%s' has no text", text_of(field(part, "type")).data);
+    }
+}
+
+static void append_content(failure *f, buffer *to, const json_t *message, bool is_newest)
+{
+    const json_t *content = field(message, "content");
+    if (content && !json_is_string(content) && !json_is_array(content))
+        refuse(f, "messages", "a message's content must be a string, an array of parts or null");
+    append(f, to, text_of(content));
+    for (size_t i = 0; i < json_array_size(content) && !f->status; i++)
+        append_part(f, to, json_array_get(content, i), is_newest);
+}
+
+static void fold_reasoning(failure *f, json_t *out, const json_t *given, sprig_string content)
+{
+    json_t *reasoning = field_of(f, given, "reasoning_content", JSON_STRING);
+    if (!json_string_length(reasoning) && json_is_string(field(given, "reasoning")))
+        reasoning = field(given, "reasoning");
+    const char *close = memmem(content.data, content.length, "</think>", strlen("</think>"));
+    if (json_string_length(reasoning) || !close) {
+        /* An empty one still stops templates from looking for it in the content. */
+        if (reasoning) put(f, out, "reasoning_content", json_incref(reasoning));
+        return;
+    }
+    const char *open = memmem(content.data, (size_t)(close - content.data), "<think>", strlen("<think>"));
+    const char *start = open ? open + strlen("<think>") : content.data, *answer = close + strlen("</think>");
+    answer += strspn(answer, "\n");
+    put(f, out, "reasoning_content", json_stringn(start, (size_t)(close - start)));
+    put(f, out, "content", json_stringn(answer, (size_t)(content.data + content.length - answer)));
+}
+
+/* A call that a token limit cut short comes back as it was sent, without its last quote and brace. */
+static json_t *parse_arguments(failure *f, const json_t *given)
+{
+    if (json_is_object(given)) return json_incref((json_t *)given);
+    sprig_string text = text_of(given);
+    if (!given || (json_is_string(given) && strspn(text.data, " \t\r\n") == text.length)) return json_object();
+    static const char *const endings[] = {"", "}", "\"}"};
+    json_t *parsed = NULL;
+    for (size_t i = 0; i < COUNT(endings) && !parsed; i++) {
+        failure ignored = {0};
+        buffer whole = {0};
+        append(f, &whole, text);
+        append(f, &whole, literal(endings[i]));
+        parsed = parse_body(&ignored, buffer_view(&whole));
+        buffer_free(&whole);
+    }
+    if (!parsed) refuse(f, "messages", "a tool call's arguments must be a JSON object");
+    return parsed;
+}
+
+static void copy_calls(failure *f, json_t *out, const json_t *given)
+{
+    const json_t *calls = field_of(f, given, "tool_calls", JSON_ARRAY);
+    for (size_t i = 0; i < json_array_size(calls) && !f->status; i++) {
+        const json_t *call = json_array_get(calls, i), *function = field_required(f, call, "function", JSON_OBJECT);
+        message_add_call(f, out, field(call, "id"), json_incref(field_required(f, function, "name", JSON_STRING)),
+                         parse_arguments(f, field(function, "arguments")));
+    }
+}
+
+static json_t *plain_message(failure *f, const json_t *given, bool is_newest, bool keeps_late_system)
+{
+    const char *role = text_of(field(given, "role")).data;
+    if (is_system(given))
+        role = keeps_late_system ? "system" : "user";
+    else if (!has_role(given, "user") && !has_role(given, "assistant") && !has_role(given, "tool"))
+        refuse(f, "messages", "a message's role must be system, developer, user, assistant or tool, not '%s'", role);
+    buffer content = {0};
+    append_content(f, &content, given, is_newest);
+    json_t *out = json_pack("{ss so sO* sO*}", "role", role, "content", json_text(buffer_view(&content)), "name",
+                            field(given, "name"), "tool_call_id", field(given, "tool_call_id"));
+    if (has_role(given, "assistant")) {
+        fold_reasoning(f, out, given, buffer_view(&content));
+        copy_calls(f, out, given);
+    }
+    buffer_free(&content);
+    return out;
+}
+
+typedef struct ranked_result {
+    json_int_t rank;
+    size_t index;
+    json_t *message;
+} ranked_result;
+
+static int by_rank(const void *a, const void *b)
+{
+    const ranked_result *x = a, *y = b;
+    return x->rank != y->rank ? (x->rank > y->rank) - (x->rank < y->rank)
+                              : (x->index > y->index) - (x->index < y->index);
+}
+
+/* Templates write no ids, so only its place links a result to its call. */
+static void order_results(failure *f, json_t *messages, size_t caller)
+{
+    const json_t *calls = field(json_array_get(messages, caller), "tool_calls");
+    size_t count = 0;
+    while (calls && has_role(json_array_get(messages, caller + 1 + count), "tool"))
+        count++;
+    if (count < 2) return;
+    ranked_result *results = calloc(count, sizeof *results);
+    if (!results) {
+        fail_for_memory(f);
+        return;
+    }
+    json_t *ranks = json_object();
+    for (size_t i = 0; i < json_array_size(calls); i++)
+        put(f, ranks, text_of(field(json_array_get(calls, i), "id")).data, json_integer((json_int_t)i));
+    for (size_t i = 0; i < count; i++) {
+        json_t *message = json_array_get(messages, caller + 1 + i);
+        const json_t *rank = field(ranks, text_of(field(message, "tool_call_id")).data);
+        results[i] = (ranked_result){rank ? json_integer_value(rank) : (json_int_t)i, i, json_incref(message)};
+    }
+    qsort(results, count, sizeof *results, by_rank);
+    for (size_t i = 0; i < count; i++)
+        json_array_set_new(messages, caller + 1 + i, results[i].message);
+    json_decref(ranks);
+    free(results);
+}
+
+/* Returns how many there were. */
+static size_t merge_leading_system(failure *f, json_t *out, const json_t *given)
+{
+    buffer text = {0};
+    size_t count = 0;
+    for (; is_system(json_array_get(given, count)); count++) {
+        if (text.length) append(f, &text, literal("\n\n"));
+        append_content(f, &text, json_array_get(given, count), false);
+    }
+    if (count) push(f, out, json_pack("{ss so}", "role", "system", "content", json_text(buffer_view(&text))));
+    buffer_free(&text);
+    return count;
+}
+
+void messages_normalise(failure *f, request *r, bool keeps_late_system)
+{
+    json_t *given = r->messages, *out = json_array();
+    size_t count = json_array_size(given), unanswered = count;
+    if (!count) refuse(f, "messages", "there must be at least one message");
+    while (unanswered && !has_role(json_array_get(given, unanswered - 1), "assistant"))
+        unanswered--;
+    size_t newest = count;
+    for (size_t i = unanswered; i < count; i++)
+        if (has_role(json_array_get(given, i), "user")) newest = i;
+
+    for (size_t i = merge_leading_system(f, out, given); i < count && !f->status; i++)
+        push(f, out, plain_message(f, json_array_get(given, i), i == newest, keeps_late_system));
+    for (size_t i = 0; i < json_array_size(out); i++)
+        order_results(f, out, i);
+    json_decref(given);
+    r->messages = out;
+}
