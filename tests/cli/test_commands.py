@@ -164,7 +164,8 @@ def test_inspect_says_when_conversion_takes_more_memory():
 def test_plugins():
     plugins = report("plugins")["plugins"]
     usable = {(plugin["kind"], plugin["name"]) for plugin in plugins if plugin["usable"]}
-    assert usable >= {("format", "gguf"), ("format", "safetensors"), ("backend", "cpu"), ("drafter", "none")}
+    assert usable >= {("format", name) for name in ("gguf", "safetensors", "ninfer", "npz")} | {("backend", "cpu")}
+    assert usable >= {("drafter", name) for name in ("mtp", "lookup", "none")}
     text = sprig("plugins").stdout
     assert all(plugin["path"] in text for plugin in plugins)
 

@@ -184,11 +184,10 @@ static void print_model(const sprig_file_info *info, const json_t *model)
     printf("architecture  %s\n", printable(info->architecture).text);
     if (info->model) print_shape(info->model, json_is_true(json_object_get(model, "tied")));
     if (info->head) print_attention("MTP head", info->head);
+    printf("rotation      %s", info->rotation ? "Hadamard" : "none\n");
+    if (info->rotation && info->rotation->version) printf(" version %u", info->rotation->version);
     if (info->rotation)
-        printf("rotation      Hadamard version %u, blocks of %u, %s signs\n", info->rotation->version,
-               info->rotation->block, word(json_object_get(model, "rotation"), "signs"));
-    else
-        puts("rotation      none");
+        printf(", blocks of %u, %s signs\n", info->rotation->block, word(json_object_get(model, "rotation"), "signs"));
 
     const json_t *entry = NULL, *memory = json_object_get(model, "memory");
     for (size_t i = 0; (entry = json_array_get(json_object_get(model, "encodings"), i)); i++) {

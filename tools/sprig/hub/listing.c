@@ -152,14 +152,15 @@ static bool choose_checkpoint(json_t *listing, const char *folder, json_t *chose
     return false;
 }
 
-static sprig_status choose_only_gguf(json_t *listing, const char *folder, json_t *chosen, char *entry, sprig_error *err)
+static sprig_status choose_only_file(json_t *listing, const char *folder, json_t *chosen, char *entry, sprig_error *err)
 {
     const char *found = NULL;
     size_t count = 0;
     sprig_error names = {{0}};
     for (void *at = json_object_iter(listing); at; at = json_object_iter_next(listing, at)) {
         const char *name = json_object_iter_key(at);
-        if (!inside(folder, name) || !matches("*.gguf", name) || matches("*mmproj*", name)) continue;
+        bool is_model = matches("*.gguf", name) || matches("*.ninfer", name);
+        if (!inside(folder, name) || !is_model || matches("*mmproj*", name)) continue;
         if (is_part(name) && !matches("*-00001-of-*", name)) continue;
         sprig_error_set(&names, "%s%s%s", names.message, count++ ? ", " : "", name);
         found = name;
@@ -168,7 +169,7 @@ static sprig_status choose_only_gguf(json_t *listing, const char *folder, json_t
     if (count)
         return sprig_fail(err, SPRIG_INVALID, "holds %zu models; add /FILE with one of: %s", count, names.message);
     if (folder[0]) return sprig_fail(err, SPRIG_INVALID, "the repository has no file or model folder named %s", folder);
-    return sprig_fail(err, SPRIG_INVALID, "the repository has no GGUF or safetensors model");
+    return sprig_fail(err, SPRIG_INVALID, "the repository has no GGUF, .ninfer or safetensors model");
 }
 
 sprig_status listing_choose(json_t *listing, const hub_request *request, json_t *chosen, char *entry, sprig_error *err)
@@ -176,5 +177,5 @@ sprig_status listing_choose(json_t *listing, const hub_request *request, json_t 
     if (json_object_get(listing, request->file)) return choose_file(listing, request->file, chosen, entry, err);
     memcpy(entry, request->file, HUB_NAME_MAX);
     if (choose_checkpoint(listing, request->file, chosen)) return SPRIG_OK;
-    return choose_only_gguf(listing, request->file, chosen, entry, err);
+    return choose_only_file(listing, request->file, chosen, entry, err);
 }
