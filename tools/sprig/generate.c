@@ -56,6 +56,8 @@ sprig_status render_conversation(session *s, const arguments *args, json_t *vari
 typedef struct receiver {
     generation *g;
     sprig_reply *reply;
+    sprig_token_index *index; /* With `matcher`, only under a grammar. */
+    sprig_matcher *matcher;
     bool reasoning_line_open, closed, overflowed;
 } receiver;
 
@@ -84,7 +86,20 @@ static bool receive_token(void *user, const sprig_token_event *event)
 {
     receiver *r = user;
     if (!event->is_stop) sprig_reply_push(r->reply, event->token);
+    if (r->matcher && !sprig_matcher_accept(r->matcher, event->token)) r->overflowed = true;
     return !r->closed && !r->overflowed;
+}
+
+static void mask_tokens(void *user, float *logits, uint32_t count)
+{
+    sprig_matcher_mask(((receiver *)user)->matcher, logits, count);
+}
+
+static sprig_status open_matcher(const session *s, receiver *r, sprig_error *err)
+{
+    sprig_status status = sprig_token_index_open(s->tokenizer, &r->index, err);
+    if (status == SPRIG_OK) status = sprig_matcher_open(r->index, r->g->grammar, r->g->mode, &r->matcher, err);
+    return blame(s->path, status, err);
 }
 
 static sprig_sampling choose_sampling(const session *s, const arguments *args, bool thinking)
@@ -116,8 +131,10 @@ sprig_status generate(session *s, const arguments *args, generation *g, sprig_er
         .checkpoint_count = g->checkpoint > 0,
         .user = &r,
         .on_token = receive_token,
+        .mask = g->grammar ? mask_tokens : NULL,
     };
     sprig_status status = sprig_reply_open(s->tokenizer, g->mode, receive_text, &r, &r.reply, err);
+    if (status == SPRIG_OK && g->grammar) status = open_matcher(s, &r, err);
     if (status == SPRIG_OK) status = blame(g->source, sprig_job_start(s->engine, &request, &g->job, err), err);
     if (status == SPRIG_OK) {
         status = session_finish_job(s, g->job, err);
@@ -126,6 +143,8 @@ sprig_status generate(session *s, const arguments *args, generation *g, sprig_er
         if (g->streamed && g->text.length && g->text.data[g->text.length - 1] != '\n')
             console_write((sprig_string){"\n", 1});
     }
+    sprig_matcher_close(r.matcher);
+    sprig_token_index_close(r.index);
     sprig_reply_close(r.reply);
     if (status == SPRIG_OK && r.overflowed) return sprig_fail(err, SPRIG_NO_MEMORY, "out of memory for the reply");
     return status;

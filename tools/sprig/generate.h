@@ -6,6 +6,7 @@
 #include "session.h"
 
 #include <jansson.h>
+#include <sprig/grammar.h>
 
 extern const flag reply_flags[];
 
@@ -21,8 +22,9 @@ typedef struct generation {
     const char *source; /* What to call the prompt in errors. */
     sprig_tokens prompt;
     sprig_reply_mode mode;
-    uint32_t checkpoint; /* A prompt length to keep the state at, or 0. */
-    bool streamed;       /* The answer goes to standard output and the reasoning to standard error, as they come. */
+    const sprig_grammar *grammar; /* What the answer must satisfy, or NULL. */
+    uint32_t checkpoint;          /* A prompt length to keep the state at, or 0. */
+    bool streamed; /* The answer goes to standard output and the reasoning to standard error, as they come. */
 
     buffer text, reasoning;
     uint64_t seed;

@@ -7,6 +7,7 @@ static const flag run_flags[] = {
     {"--messages", NULL, "FILE", .help = "A JSON array of chat messages, or an object with `messages` and `tools`"},
     {"--raw", .help = "Continue the text as it stands, with no chat template"},
     {"--ignore-eos", .help = "Go on past stop tokens"},
+    {"--json-schema", NULL, "FILE", .help = "Make the answer JSON that satisfies this schema"},
     {"--json", .help = "Print the reply and its figures as one JSON object"},
     {0},
 };
@@ -41,6 +42,20 @@ static sprig_status read_request(arguments *args, input *in, json_t **variables,
     if (arguments_find(args, "--messages")) return parse_messages(in, variables, err);
     *variables = json_pack("{s[{ss ss%}]}", "messages", "role", "user", "content", in->text.data, in->text.length);
     return *variables ? SPRIG_OK : sprig_fail(err, SPRIG_NO_MEMORY, "%s: out of memory", in->name);
+}
+
+/* Leaves *out NULL without --json-schema. */
+static sprig_status read_grammar(arguments *args, sprig_grammar **out, sprig_error *err)
+{
+    const char *path = arguments_text(args, "--json-schema");
+    if (!path) return SPRIG_OK;
+    input schema = {0};
+    sprig_status status = arguments_exclude(args, "--json-schema", (const char *[]){"--ignore-eos", NULL}, err);
+    if (status == SPRIG_OK) status = input_read_file(&schema, path, err);
+    if (status == SPRIG_OK)
+        status = blame(schema.name, sprig_grammar_from_schema(buffer_view(&schema.text), out, err), err);
+    buffer_free(&schema.text);
+    return status;
 }
 
 static const char *finish_name(uint32_t finish)
@@ -90,25 +105,25 @@ static sprig_status reply_to(session *s, const arguments *args, generation *g, s
     return status;
 }
 
-static sprig_status continue_text(session *s, const arguments *args, const input *in, sprig_error *err)
+static sprig_status continue_text(session *s, const arguments *args, const input *in, generation g, sprig_error *err)
 {
-    generation g = {.source = in->name, .mode = SPRIG_REPLY_RAW};
+    g.mode = SPRIG_REPLY_RAW;
     sprig_status status = session_tokenize(s, in->name, buffer_view(&in->text), &g.prompt, err);
     if (status == SPRIG_OK) status = reply_to(s, args, &g, err);
     sprig_tokens_free(&g.prompt);
     return status;
 }
 
-static sprig_status answer(session *s, const arguments *args, const char *source, json_t *variables,
-                           thinking_choice thinking, sprig_error *err)
+static sprig_status answer(session *s, const arguments *args, generation g, json_t *variables, thinking_choice thinking,
+                           sprig_error *err)
 {
     sprig_prompt *prompt = NULL;
     sprig_status status = session_open_template(s, err);
     if (status == SPRIG_UNAVAILABLE && s->tokenizer) return sprig_fail(err, status, "%s; try --raw", err->message);
     if (status != SPRIG_OK) return status;
     status = render_conversation(s, args, variables, thinking, &prompt, err);
-    if (status != SPRIG_OK) return sprig_fail(err, status, "%s, for %s: %s", source, s->path, err->message);
-    generation g = {.source = source, .prompt = prompt->tokens};
+    if (status != SPRIG_OK) return sprig_fail(err, status, "%s, for %s: %s", g.source, s->path, err->message);
+    g.prompt = prompt->tokens;
     g.mode = prompt->thinking ? SPRIG_REPLY_THINKING : SPRIG_REPLY_ANSWER;
     status = reply_to(s, args, &g, err);
     sprig_prompt_free(prompt);
@@ -120,15 +135,19 @@ static sprig_status run_main(arguments *args, sprig_error *err)
     session s = {0};
     input in = {0};
     json_t *variables = NULL;
+    sprig_grammar *grammar = NULL;
     thinking_choice thinking = THINKING_UNSET;
     sprig_status status = thinking_from_arguments(args, &thinking, err);
     if (status == SPRIG_OK) status = session_configure(&s, args, err);
+    if (status == SPRIG_OK) status = read_grammar(args, &grammar, err);
     if (status == SPRIG_OK) status = read_request(args, &in, &variables, err);
     if (status == SPRIG_OK) status = session_open_runtime(&s, err);
     if (status == SPRIG_OK) status = session_open_model(&s, NULL, err);
+    generation g = {.source = in.name, .grammar = grammar};
     if (status == SPRIG_OK)
-        status = variables ? answer(&s, args, in.name, variables, thinking, err) : continue_text(&s, args, &in, err);
+        status = variables ? answer(&s, args, g, variables, thinking, err) : continue_text(&s, args, &in, g, err);
     session_close(&s);
+    sprig_grammar_close(grammar);
     json_decref(variables);
     buffer_free(&in.text);
     return status;

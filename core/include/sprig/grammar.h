@@ -58,7 +58,7 @@ SPRIG_API void sprig_grammar_close(sprig_grammar *grammar);
 typedef struct sprig_matcher sprig_matcher;
 
 /* Borrows the index and the grammar. With SPRIG_REPLY_THINKING the grammar applies after </think>, and until then the
- * reply can neither stop nor, under a grammar of tools, begin a call. In the other modes it applies at once. */
+ * reply can neither stop nor, under a grammar of tools, use the <tool_call> token. Otherwise it applies at once. */
 SPRIG_API sprig_status sprig_matcher_open(const sprig_token_index *index, const sprig_grammar *grammar,
                                           sprig_reply_mode mode, sprig_matcher **out, sprig_error *err);
 /* Sets the logit of each token that cannot come next to -INFINITY. Stop tokens are left only when the answer is

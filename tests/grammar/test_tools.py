@@ -1,0 +1,141 @@
+"""The masks of tool calls, read back by a parser of the test's own and judged by jsonschema."""
+
+import re
+
+import pytest
+from grammar_driver import Refused, strict_loads
+from harness import SANITIZED, slow
+from jsonschema import Draft202012Validator as Validator
+from random_schemas import random_parameters
+
+CALL = re.compile(
+    r"<tool_call>\n<function=([^>]+)>\n((?:<parameter=[^>]+>\n.*?\n</parameter>\n)*?)</function>\n</tool_call>", re.S
+)
+PARAMETER = re.compile(r"<parameter=([^>]+)>\n(.*?)\n</parameter>\n", re.S)
+WEATHER = {
+    "properties": {
+        "city": {"type": "string", "minLength": 1, "maxLength": 20},
+        "days": {"type": "integer"},
+        "unit": {"enum": ["C", "", 'say "F"']},
+        "where": {"type": ["object", "string"], "properties": {"x": {"type": "number"}, "y": {"type": "string"}}},
+    },
+    "required": ["city"],
+}
+TOOLS = {"weather": WEATHER, "weather_now": None, "free": {"type": "object"}}
+
+
+def call(name, *pairs, **arguments):
+    body = "".join(f"<parameter={key}>\n{value}\n</parameter>\n" for key, value in (*pairs, *arguments.items()))
+    return f"<tool_call>\n<function={name}>\n{body}</function>\n</tool_call>"
+
+
+def read_value(text, schema, key):
+    """JSON if it is a value that the parameter allows and not a string, and otherwise the raw text."""
+    part = schema["properties"].get(key, schema.get("additionalProperties", True))
+    try:
+        value = strict_loads(text)
+    except (ValueError, AssertionError):
+        return text
+    allowed = Validator({"anyOf": [part], "$defs": schema["$defs"]}).is_valid(value)
+    return value if allowed and not isinstance(value, str) else text
+
+
+@pytest.mark.parametrize("seeds", [range(20 if SANITIZED else 150), pytest.param(range(150, 2000), marks=slow)])
+def test_random_calls_satisfy_random_schemas(driver, seeds):
+    finished = 0
+    for seed in seeds:
+        tools = {"a": random_parameters(seed), "ab": random_parameters(seed + 10000)}
+        required, parallel = seed % 2 == 0, seed % 3 == 0
+        for reply in driver.replies([seed] * 3, tools=tools, required=required, parallel=parallel):
+            prose, opening, rest = reply.decode().partition("<tool_call>")
+            calls = list(CALL.finditer(opening + rest))
+            assert "\n".join(found[0] for found in calls) == opening + rest, (seed, reply)
+            assert (not required or (calls and not prose)) and (parallel or len(calls) <= 1), (seed, reply)
+            for found in calls:
+                schema, pairs = tools[found[1]], PARAMETER.findall(found[2])
+                arguments = {key: read_value(text, schema, key) for key, text in pairs}
+                assert len(arguments) == len(pairs) and Validator(schema).is_valid(arguments), (seed, schema, reply)
+                finished += 1
+    assert finished > 2 * len(seeds)
+
+
+@pytest.mark.parametrize(
+    ("text", "allowed"),
+    [
+        (call("weather", city="Oslo"), True),
+        (call("weather", days=-3, unit='say "F"', city='"a"\n\\ <b>é\n'), True),
+        (call("weather", city="x" * 20, unit="", where='{"y": "\\n", "x": 1.5}'), True),
+        (call("weather", city="\n</parameter", where="near {here}"), True),
+        (call("weather_now"), True),
+        (call("free", a="[1]", b="text"), True),
+        ("", False),
+        ("Well. " + call("weather_now"), False),
+        (call("weather_now") + "\n", False),
+        (call("weather_now") + "\n" + call("weather_now"), False),
+        (call("weathe"), False),
+        (call("weather_now", a=1), False),
+        (call("weather", days=3), False),
+        (call("weather", city=""), False),
+        (call("weather", city="x" * 21), False),
+        (call("weather", city="a</parameter>"), False),
+        (call("weather", city="a", days="1.5"), False),
+        (call("weather", city="a", unit='"C"'), False),
+        (call("weather", city="a", where='{"x": "far"}'), False),
+        (call("weather", city="a", where=' {"x": "far"}'), False),
+        (call("weather", ("city", "b"), city="a"), False),
+        (call("free", ("a", 1), a=2), False),
+        (call("free", ("", 1)), False),
+    ],
+)
+def test_a_required_call(driver, text, allowed):
+    assert driver.allows(text, tools=TOOLS, required=True) == allowed
+
+
+def test_free_text_with_strict_calls(driver):
+    good, bad = call("weather", city="Oslo"), call("weather")
+    for text in ["", "a <tool> <<tool_call é", good, f"Let me look.\n\n{good}\n{good}"]:
+        assert driver.allows(text, tools=TOOLS, parallel=True), text
+    for text in ["<<tool_call>", bad, f"Look: {good}\n{bad}", good + " Done.", b"\xc3"]:
+        assert not driver.allows(text, tools=TOOLS, parallel=True), text
+
+
+def test_calls_wait_for_the_end_of_the_reasoning(driver):
+    request = {"tools": TOOLS, "required": True, "thinking": True}
+    assert driver.allows("Hm.</think>\n\n" + call("weather_now"), **request)
+    opening = [driver.ids[b"a"], driver.ids[b"<tool_call>"]]
+    assert driver.ask([opening], **request) == [1]
+
+
+def test_calls_or_an_answer_in_json(driver):
+    request = {"tools": TOOLS, "schema": {"type": "array"}}
+    assert driver.allows("[1]", **request) and driver.allows(call("weather_now"), **request)
+    assert not driver.allows("text", **request) and not driver.allows("[1]", required=True, **request)
+
+
+def test_a_lenient_tool_keeps_what_is_implemented(driver):
+    properties = {
+        "n": {"type": "integer", "minimum": 5, "required": True},
+        "list": {"type": "array", "prefixItems": [{}], "items": False},
+        "other": {"$ref": "elsewhere.json"},
+    }
+    request = {"tools": {"t": {"properties": properties}}, "required": True}
+    with pytest.raises(Refused, match="tool t: the keyword `minimum` at #/properties/n is not supported"):
+        driver.ask(**request)
+    assert driver.allows(call("t", n=1, list="[1]", other="x"), lenient=True, **request)
+    assert not driver.allows(call("t", n="x"), lenient=True, **request)
+
+
+@pytest.mark.parametrize(
+    ("tools", "words"),
+    [
+        ({}, "takes 1 to 1024"),
+        ({str(i): None for i in range(1025)}, "takes 1 to 1024"),
+        ({"a>b": None}, "tool 1: a name is"),
+        ({"t": {"type": "string"}}, "tool t: no arguments can satisfy"),
+        ({"t": {"required": ["a>b"]}}, "tool t: no arguments can satisfy"),
+        ({"t": {"const": {}}}, "tool t: `const` is not supported"),
+    ],
+)
+def test_refusals(driver, tools, words):
+    with pytest.raises(Refused, match=words):
+        driver.ask(tools=tools)
