@@ -60,8 +60,8 @@ static sprig_status compile(const json_t *request, sprig_grammar **out)
                               schema};
     for (; rules.tool_count < json_array_size(given) && rules.tool_count < MAX_TOOLS; rules.tool_count++) {
         const json_t *tool = json_array_get(given, rules.tool_count);
-        tools[rules.tool_count] = (sprig_tool){sizeof(sprig_tool), text_at(tool, "name"), text_at(tool, "parameters"),
-                                               flag_at(request, "lenient")};
+        tools[rules.tool_count] = (sprig_tool){sizeof(sprig_tool), flag_at(request, "lenient"), text_at(tool, "name"),
+                                               text_at(tool, "parameters")};
     }
     return sprig_grammar_from_tools(&rules, out, &error);
 }

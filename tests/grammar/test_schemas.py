@@ -165,6 +165,7 @@ REFUSALS = [
     ([], "must be an object"),
     ({"const": "\0"}, "U+0000"),
     ({"type": "text"}, "`type` at # must be"),
+    ({"type": ["null"] * 8}, "`type` at # must be"),
     ({"items": [{}]}, "`items` at # must be one schema"),
     ({"maxLength": -1}, "`maxLength` at # must be a whole number"),
     ({"required": [1]}, "`required` at # must be"),

@@ -29,10 +29,10 @@ SPRIG_API sprig_status sprig_grammar_from_schema(sprig_string schema, sprig_gram
 
 typedef struct sprig_tool {
     uint32_t size;
-    sprig_string name;
-    sprig_string parameters; /* The schema of the arguments. Empty for a tool that takes none. */
     /* For a tool that is not strict: keywords that are not implemented are passed over rather than refused. */
     bool lenient;
+    sprig_string name;
+    sprig_string parameters; /* The schema of the arguments. Empty for a tool that takes none. */
 } sprig_tool;
 
 /* Calls in Qwen3.5's syntax: <tool_call>\n<function=NAME>\n<parameter=KEY>\nVALUE\n</parameter>\n</function>\n

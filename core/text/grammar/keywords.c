@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-enum { MAX_CHECK_DEPTH = 256 };
+enum { MAX_CHECK_DEPTH = 256, TYPE_NAMES = 7 };
 
 bool compiler_spend(compiler *c, size_t steps)
 {
@@ -45,12 +45,12 @@ static unsigned named_type(const json_t *name)
     static const struct {
         const char *name;
         unsigned bits;
-    } types[] = {
+    } types[TYPE_NAMES] = {
         {"null", TYPE_NULL},     {"boolean", TYPE_BOOLEAN}, {"integer", TYPE_INTEGER},
         {"string", TYPE_STRING}, {"array", TYPE_ARRAY},     {"number", TYPE_INTEGER | TYPE_FRACTION},
         {"object", TYPE_OBJECT},
     };
-    for (size_t i = 0; json_is_string(name) && i < sizeof types / sizeof types[0]; i++)
+    for (size_t i = 0; json_is_string(name) && i < TYPE_NAMES; i++)
         if (strcmp(types[i].name, json_string_value(name)) == 0) return types[i].bits;
     return 0;
 }
@@ -58,6 +58,7 @@ static unsigned named_type(const json_t *name)
 unsigned schema_types(const json_t *type)
 {
     if (!type) return TYPE_ANY;
+    if (json_array_size(type) > TYPE_NAMES) return 0;
     unsigned all = named_type(type);
     for (size_t i = 0; i < json_array_size(type); i++) {
         unsigned bits = named_type(json_array_get(type, i));
