@@ -177,6 +177,10 @@ void generation_print_figures(const session *s, const generation *g)
         fprintf(stderr, "note: the reply was cut short by -n, at %u tokens\n", result->token_count);
     if (result->finish == SPRIG_FINISH_CONTEXT)
         fprintf(stderr, "note: the reply was cut short, as the context of %u tokens is full\n", engine->context);
+    if (result->drafting_stopped)
+        fprintf(stderr, "note: drafting stopped at position %u, %s\n", result->drafting_stopped_at,
+                result->drafting_stopped == SPRIG_DRAFTING_CUT_OFF ? "which is past drafter.cutoff"
+                                                                   : "as the drafter failed");
     if (result->finish == SPRIG_RUNNING && !result->token_count) return;
 
     fprintf(stderr, "[%s] prompt: %u tokens", engine->backend, g->prompt.count);

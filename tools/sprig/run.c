@@ -94,9 +94,9 @@ static json_t *describe_reply(const session *s, const generation *g)
 static sprig_status reply_to(session *s, const arguments *args, generation *g, sprig_error *err)
 {
     g->streamed = !arguments_find(args, "--json");
-    sprig_status status =
-        session_open_engine(s, (sprig_engine_limits){.chunk = arguments_count(args, "--chunk", 0)}, err);
-    if (status != SPRIG_OK) return status;
+    sprig_engine_limits limits = {.chunk = arguments_count(args, "--chunk", 0), .prompt_tokens = g->prompt.count};
+    sprig_status status = session_open_engine(s, limits, err);
+    if (status != SPRIG_OK) return status == SPRIG_TOO_LONG ? blame(g->source, status, err) : status;
     console_catch_interrupts();
     status = generate(s, args, g, err);
     if (status == SPRIG_OK && !g->streamed) status = console_json(describe_reply(s, g), err);

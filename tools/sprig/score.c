@@ -70,8 +70,10 @@ static sprig_status score_tokens(session *s, const arguments *args, scoring *job
 {
     uint32_t count = job->tokens.count;
     if (!count) return sprig_fail(err, SPRIG_INVALID, "%s: there are no tokens to score", job->source);
-    sprig_engine_limits limits = {.scoring = true, .prompt_tokens = count, .chunk = arguments_count(args, "--chunk", 0)};
+    sprig_engine_limits limits = {
+        .scoring = true, .prompt_tokens = count, .chunk = arguments_count(args, "--chunk", 0)};
     sprig_status status = session_open_engine(s, limits, err);
+    if (status == SPRIG_TOO_LONG) return blame(job->source, status, err);
     console_catch_interrupts();
     if (status == SPRIG_OK)
         status = open_array(&job->logits, arguments_text(args, "--logits"), count, job->shape->vocabulary, err);

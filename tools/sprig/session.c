@@ -135,7 +135,8 @@ sprig_status session_open_template(session *s, sprig_error *err)
 sprig_status session_open_engine(session *s, sprig_engine_limits limits, sprig_error *err)
 {
     limits.size = sizeof limits;
-    return blame(s->path, sprig_engine_open(s->runtime, s->model, &limits, &s->engine, err), err);
+    sprig_status status = sprig_engine_open(s->runtime, s->model, &limits, &s->engine, err);
+    return status == SPRIG_TOO_LONG ? status : blame(s->path, status, err);
 }
 
 void session_close(session *s)

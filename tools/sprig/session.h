@@ -36,7 +36,7 @@ sprig_status session_open(session *s, arguments *args, sprig_error *err);
 sprig_status session_open_tokenizer(session *s, sprig_error *err);
 /* Opens the tokenizer too. */
 sprig_status session_open_template(session *s, sprig_error *err);
-/* Fills in the size of `limits`. */
+/* Fills in the size of `limits`. A prompt that is too long is left for the caller to name. */
 sprig_status session_open_engine(session *s, sprig_engine_limits limits, sprig_error *err);
 /* Safe after any step, failed or not. */
 void session_close(session *s);
