@@ -25,8 +25,7 @@ struct sprig_calls {
     /* The current value. */
     char key[LONGEST_NAME];
     size_t key_length;
-    value_types types;
-    bool on_own_lines;
+    bool is_string, on_own_lines;
     size_t start;   /* Where it starts in `held`: 1 while the line feed before it is still there. */
     size_t scanned; /* It does not end before this. */
 };
@@ -185,7 +184,7 @@ static bool read_function(sprig_calls *c)
     if (parameter == YES) {
         c->key_length = key.length;
         if (key.length) memcpy(c->key, key.data, key.length);
-        c->types = parameter_types(c->parameters, key);
+        c->is_string = parameter_is_string(c->parameters, key);
         c->place = AT_VALUE;
         consume(c, at);
         return true;
@@ -227,7 +226,7 @@ static bool begin_value(sprig_calls *c)
     c->start = c->on_own_lines = c->held.length && c->held.data[0] == '\n';
     c->scanned = 0;
     c->place = IN_VALUE;
-    if (c->types != ONLY_STRING) return true;
+    if (!c->is_string) return true;
     emit_key(c);
     emit_json(c, "\"");
     return true;
@@ -261,12 +260,12 @@ static bool read_value(sprig_calls *c)
     sprig_string text = string_part(c->held, c->start, c->scanned > c->start ? c->scanned : c->start);
 
     /* A string flows out as it comes; any other value has to be seen whole first. */
-    if (c->types == ONLY_STRING) {
+    if (c->is_string) {
         emit_value(c, json_stringn(text.data, text.length), 1);
         if (whole) emit_json(c, "\"");
     } else if (whole) {
         emit_key(c);
-        sprig_string typed = spell_typed_value(text, c->types);
+        sprig_string typed = spell_typed_value(c->parameters, (sprig_string){c->key, c->key_length}, text);
         if (typed.data)
             emit(c, SPRIG_PIECE_ARGUMENTS, typed);
         else
@@ -275,7 +274,7 @@ static bool read_value(sprig_calls *c)
     if (whole) {
         consume(c, v == YES ? end : c->held.length);
         c->place = IN_FUNCTION;
-    } else if (c->types == ONLY_STRING && c->scanned) {
+    } else if (c->is_string && c->scanned) {
         consume(c, c->scanned);
         c->scanned = c->start = 0;
     }

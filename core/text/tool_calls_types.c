@@ -5,7 +5,11 @@
 #include <ctype.h>
 #include <math.h>
 
+/* A set of bits 1 << json_type. */
+typedef unsigned value_types;
+
 enum {
+    ONLY_STRING = 1 << JSON_STRING,
     ANY_TYPE = 0xff,
     BOOLEANS = 1 << JSON_TRUE | 1 << JSON_FALSE,
     NUMBERS = 1 << JSON_INTEGER | 1 << JSON_REAL,
@@ -14,6 +18,7 @@ enum {
 
 typedef struct schema_walk {
     const json_t *root;
+    const json_t *value; /* If not NULL, a listed number counts only if it is this one. */
     unsigned visits;
 } schema_walk;
 
@@ -39,6 +44,12 @@ static value_types type_of(const json_t *value)
     return json_real_value(value) == floor(json_real_value(value)) ? NUMBERS : 1 << JSON_REAL;
 }
 
+static value_types listed_type(const schema_walk *walk, const json_t *listed)
+{
+    bool differs = walk->value && json_is_number(listed) && json_number_value(listed) != json_number_value(walk->value);
+    return differs ? 0 : type_of(listed);
+}
+
 static const json_t *follow(const schema_walk *walk, const json_t *schema)
 {
     const char *path = json_string_value(json_object_get(schema, "$ref"));
@@ -56,7 +67,7 @@ static value_types schema_types(schema_walk *walk, const json_t *schema)
     if (!json_is_object(schema) || walk->visits++ >= MOST_VISITS) return ANY_TYPE;
     value_types types = named_types(json_object_get(schema, "type")) & schema_types(walk, follow(walk, schema));
     const json_t *constant = json_object_get(schema, "const"), *all = json_object_get(schema, "allOf");
-    if (constant) types &= type_of(constant);
+    if (constant) types &= listed_type(walk, constant);
     for (size_t i = 0; i < json_array_size(all); i++)
         types &= schema_types(walk, json_array_get(all, i));
 
@@ -65,8 +76,9 @@ static value_types schema_types(schema_walk *walk, const json_t *schema)
         const json_t *choices = json_object_get(schema, unions[u]);
         value_types any = 0;
         for (size_t i = 0; i < json_array_size(choices); i++)
-            any |= u == 0 ? type_of(json_array_get(choices, i)) : schema_types(walk, json_array_get(choices, i));
-        if (any) types &= any;
+            any |=
+                u == 0 ? listed_type(walk, json_array_get(choices, i)) : schema_types(walk, json_array_get(choices, i));
+        if (json_array_size(choices)) types &= any;
     }
     return json_is_true(json_object_get(schema, "nullable")) ? types | 1 << JSON_NULL : types;
 }
@@ -87,14 +99,19 @@ static const json_t *find_member(schema_walk *walk, const json_t *schema, sprig_
     return found || !json_is_object(others) ? found : others;
 }
 
-value_types parameter_types(const json_t *parameters, sprig_string key)
+static value_types parameter_types(const json_t *parameters, sprig_string key, const json_t *value)
 {
-    schema_walk search = {parameters, 0}, walk = search;
+    schema_walk search = {parameters, value, 0}, walk = search;
     const json_t *member = find_member(&search, parameters, key);
     return member ? schema_types(&walk, member) : ONLY_STRING;
 }
 
-sprig_string spell_typed_value(sprig_string text, value_types types)
+bool parameter_is_string(const json_t *parameters, sprig_string key)
+{
+    return parameter_types(parameters, key, NULL) == ONLY_STRING;
+}
+
+sprig_string spell_typed_value(const json_t *parameters, sprig_string key, sprig_string text)
 {
     while (text.length && isspace((unsigned char)text.data[0]))
         text = string_part(text, 1, text.length);
@@ -107,6 +124,8 @@ sprig_string spell_typed_value(sprig_string text, value_types types)
     /* The text itself is passed on, so numbers keep every digit. */
     json_t *value =
         json_loadb(text.data, text.length, JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, NULL);
+    value_types types = parameter_types(parameters, key, NULL);
+    if (types & ONLY_STRING) types = parameter_types(parameters, key, value);
     bool fits = value && !json_is_string(value) && (type_of(value) & types);
     json_decref(value);
     return fits ? text : (sprig_string){0};

@@ -5,14 +5,9 @@
 #include <jansson.h>
 #include <sprig/base.h>
 
-/* A set of bits 1 << json_type. */
-typedef unsigned value_types;
-
-enum { ONLY_STRING = 1 << JSON_STRING };
-
-/* A parameter that the schema does not mention is a string. `parameters` may be NULL. */
-value_types parameter_types(const json_t *parameters, sprig_string key);
-/* `text` as JSON of one of `types` other than string. Its data is NULL if it is none of them. */
-sprig_string spell_typed_value(sprig_string text, value_types types);
+/* Whether it can be nothing else, like one that the schema does not mention. `parameters` may be NULL. */
+bool parameter_is_string(const json_t *parameters, sprig_string key);
+/* `text` as JSON, if it reads as a value other than a string that the parameter can take. Otherwise data is NULL. */
+sprig_string spell_typed_value(const json_t *parameters, sprig_string key, sprig_string text);
 
 #endif

@@ -7,7 +7,7 @@ static const char TOOLS[] =
     "{\"$ref\": \"#/$defs/loop\"}}, \"properties\": {\"s\": {\"type\": \"string\"}, \"i\": {\"type\": \"integer\"}, "
     "\"x\": {\"type\": \"number\"}, \"b\": {\"type\": \"boolean\"}, \"o\": {\"type\": \"object\"}, \"a\": {\"type\": "
     "\"array\"}, \"maybe\": {\"anyOf\": [{\"type\": \"string\"}, {\"type\": \"null\"}]}, \"ref\": {\"$ref\": "
-    "\"#/$defs/n\"}, \"loop\": {\"$ref\": \"#/$defs/loop\"}, \"e\": {\"enum\": [\"1\", \"2\"]}, \"any\": {}}}}}, "
+    "\"#/$defs/n\"}, \"loop\": {\"$ref\": \"#/$defs/loop\"}, \"e\": {\"enum\": [\"1\", 2]}, \"any\": {}}}}}, "
     "{\"function\": {\"name\": \"g\"}}]";
 
 #define CALL(name, body) "<tool_call>\n<function=" name ">\n" body "</function>\n</tool_call>"
@@ -25,6 +25,7 @@ static const struct {
     {"Let me look.\n\n" CALL("g", "") "\n" CALL("f", ARG("i", "1")) "\n", .output = "Let me look.g{};f{\"i\":1};"},
     {CALL("g", "") "\nDone.", .output = "g{};\nDone."},
     {CALL("f", ARG("s", "123") ARG("i", "123") ARG("e", "1")), .output = "f{\"s\":\"123\",\"i\":123,\"e\":\"1\"};"},
+    {CALL("f", ARG("e", "2")), .output = "f{\"e\":2};"},
     {CALL("f", ARG("b", "True") ARG("s", "True") ARG("maybe", "None")),
      .output = "f{\"b\":true,\"s\":\"True\",\"maybe\":null};"},
     {CALL("f", ARG("maybe", "12") ARG("ref", "12") ARG("loop", "12")),

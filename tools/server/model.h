@@ -24,7 +24,8 @@ enum { MOST_CHECKPOINTS = 5 };
 typedef struct prompt {
     sprig_tokens tokens; /* From malloc. */
     sprig_reply_mode mode;
-    bool thinking; /* Also when the model is left to open the reasoning itself. */
+    bool thinking;     /* Also when the model is left to open the reasoning itself. */
+    bool is_continued; /* It ends with the start of the answer. */
     uint32_t checkpoints[MOST_CHECKPOINTS];
     uint32_t checkpoint_count;
 } prompt;

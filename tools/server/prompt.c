@@ -102,6 +102,7 @@ static uint32_t add_conversation(failure *f, const model *m, request *r, prompt 
         add_text(f, m, p, text_of(unfinished), 0);
         p->mode = rendered->thinking ? SPRIG_REPLY_THINKING : SPRIG_REPLY_ANSWER;
         p->thinking = rendered->thinking || (m->has_thinking && !ends_after_reasoning(rendered->text));
+        p->is_continued = json_string_length(unfinished) > 0;
         stable = rendered->stable_count;
     }
     sprig_prompt_free(rendered);

@@ -2,14 +2,15 @@
 #ifndef SPRIG_SERVER_H
 #define SPRIG_SERVER_H
 
+#include <sprig/grammar.h>
 #include <sprig/sprig.h>
-#include <sprig/text.h>
 
 /* All of it is borrowed until server_run returns. */
 typedef struct server_options {
     sprig_engine *engine;
     const sprig_vocabulary *vocabulary;
     const sprig_tokenizer *tokenizer;
+    const sprig_token_index *token_index;
     const sprig_template *chat_template; /* NULL leaves only raw completions. */
     const char *model_id;
     const char *api_key; /* Or NULL. */

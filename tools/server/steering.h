@@ -1,4 +1,4 @@
-/* What narrows the choice of each token: biases, a ban on calls, and the end of a thinking budget. */
+/* What narrows the choice of each token: biases, a ban on calls, a grammar, and the end of a thinking budget. */
 #ifndef SPRIG_SERVER_STEERING_H
 #define SPRIG_SERVER_STEERING_H
 
@@ -13,6 +13,8 @@ typedef struct steering {
     const model *model;
     token_bias *biases;
     size_t bias_count;
+    sprig_grammar *grammar;
+    sprig_matcher *matcher;
     int64_t budget;
     bool may_open_reasoning, reasoning, has_chosen;
     uint32_t reasoning_tokens;

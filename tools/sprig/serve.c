@@ -210,6 +210,7 @@ static sprig_status serve_configured(session *s, arguments *args, sprig_error *e
     sprig_config_server(s->config, &settings);
     if (settings.api_key && !*settings.api_key) return usage_error(args, err, "the API key is empty");
     server_options o = read_options(args, &settings);
+    sprig_token_index *index = NULL;
     listener address = {.socket = -1};
     const char *log = arguments_text(args, "--request-log-jsonl");
 
@@ -218,14 +219,17 @@ static sprig_status serve_configured(session *s, arguments *args, sprig_error *e
     if (status == SPRIG_OK && log && !(o.request_log = fopen(log, "ae")))
         status = sprig_fail(err, SPRIG_IO, "%s: %s", log, strerror(errno));
     if (status == SPRIG_OK) status = load(s, args, &o, err);
+    if (status == SPRIG_OK) status = sprig_token_index_open(s->tokenizer, &index, err);
     if (status == SPRIG_OK) {
         short_text name = printable(sprig_model_info(s->model)->name);
         if (!o.model_id) o.model_id = name.text;
+        o.token_index = index;
         console_catch_interrupts();
         status = server_run(&o, &address, err);
         console_clear_interrupt(); /* A signal is how a server is meant to end. */
     }
     if (o.request_log) (void)fclose(o.request_log);
+    sprig_token_index_close(index);
     listener_close(&address);
     return status;
 }
