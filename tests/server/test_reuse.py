@@ -42,6 +42,8 @@ def test_a_conversation(fresh):
     for count in range(6):
         fresh.chat(f"Count to {count}.", max_tokens=2)
     assert reused(fresh, messages, **fields)[0] > 0.9, "a return after other requests"
+    messages += [{"role": "assistant", "content": "Cold."}, user("Hi!")]
+    assert reused(fresh, messages, **fields)[0] > 0.9, "a question after the tool loop"
     assert fresh.metrics()["prompt_cache_hits_total"] >= 6
 
 

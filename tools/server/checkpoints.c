@@ -20,19 +20,23 @@ void prompt_place_checkpoints(prompt *p, const model *m, uint32_t stable)
     uint32_t count = p->tokens.count;
     if (stable >= count) stable = count - 1;
 
-    uint32_t turns = 0, second_turn = 0, last_message = 0, reply = 0;
+    uint32_t turns = 0, second_turn = 0, last_message = 0, reply = 0, first_reasoning = 0;
     for (uint32_t i = 0; i < count; i++) {
+        if (p->tokens.ids[i] == m->think_open && !first_reasoning) first_reasoning = i;
         if (p->tokens.ids[i] != m->turn_open) continue;
         if (++turns == 2) second_turn = i + 1;
         last_message = reply;
         reply = i + 1;
     }
-    /* Another conversation with the same system message and tools; a last message that is replaced; and a long last
-     * message, such as a document and a question, whose end is edited. */
-    uint32_t places[MOST_CHECKPOINTS - 1] = {second_turn < reply ? second_turn : 0, last_message};
+    uint32_t places[MOST_CHECKPOINTS - 1] = {
+        second_turn < reply ? second_turn : 0, /* Another conversation has the same system message and tools. */
+        last_message,                          /* That message is replaced. */
+        first_reasoning,                       /* A new question ends a tool loop, whose reasoning is then dropped. */
+    };
+    /* The end of a long last message is edited, such as the question after a document. */
     if (last_message < percent(count, 90) && count >= 8 * LEAST_GAIN) {
-        places[2] = percent(count, 92);
-        places[3] = percent(count, 98);
+        places[3] = percent(count, 92);
+        places[4] = percent(count, 98);
     }
     qsort(places, COUNT(places), sizeof *places, rising);
 

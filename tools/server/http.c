@@ -191,7 +191,8 @@ static bool receive(visit *v, sprig_string part)
     check_size(v, v->received);
     if (!f->status) {
         v->held += part.length;
-        if ((v->server->held_bytes += part.length) > MOST_WHOLE_BODIES * v->server->options->body_bytes)
+        size_t others = atomic_fetch_add(&v->server->held_bytes, part.length);
+        if (others + part.length > MOST_WHOLE_BODIES * v->server->options->body_bytes)
             fail_with(f, HTTP_BUSY, "queue_full", "the server is busy with other large requests");
     }
     if (!f->status) append(f, &v->body, part);

@@ -19,7 +19,7 @@ void model_study(model *m, const server_options *options);
 /* Takes over `variables`. NULL after a failure. */
 sprig_prompt *model_render(failure *f, const model *m, json_t *variables);
 
-enum { MOST_CHECKPOINTS = 5 };
+enum { MOST_CHECKPOINTS = 6 };
 
 typedef struct prompt {
     sprig_tokens tokens; /* From malloc. */
