@@ -78,6 +78,11 @@ static void append_row(const op_job *job, uint32_t row)
     for (uint32_t h = 0; h < cache->shape.kv_heads; h++) {
         finish_head(job, key, float_row(pass, op->key, row) + h * width, op->key_gains, 1, &t);
         memcpy(value, float_row(pass, op->value, row) + h * width, width * sizeof *value);
+        /* Rows that may not see this one still multiply its value by zero, so what is not finite moves to the key. */
+        if (!isfinite(pass->kernels->sum_of_squares(value, width))) {
+            memset(value, 0, width * sizeof *value);
+            key[0] = NAN;
+        }
         store_head(job, cache_head(cache, s->is.pages[position / SPRIG_PAGE_ROWS], op->layer, h),
                    position % SPRIG_PAGE_ROWS, key, value);
         for (uint32_t i = 0; op->query && i < sharing; i++)

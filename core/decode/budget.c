@@ -40,17 +40,25 @@ static uint64_t spare_bytes(sprig_engine *e)
     return e->device.free_bytes > taken ? e->device.free_bytes - taken : 0;
 }
 
-/* Splits the checkpoints' bytes between recurrent states and pages, and returns what that takes. */
-static uint64_t budget_checkpoints(sprig_engine *e, uint64_t bytes, uint64_t page_bytes, uint64_t slot_bytes)
+static uint64_t smaller(uint64_t a, uint64_t b)
 {
+    return a < b ? a : b;
+}
+
+/* Splits at most `bytes` between recurrent states and pages, and returns what that takes. */
+static uint64_t budget_checkpoints(sprig_engine *e, uint64_t bytes, uint32_t context, uint64_t page_bytes,
+                                   uint64_t slot_bytes)
+{
+    uint32_t counted = e->limits.checkpoints;
+    if (!counted) bytes = smaller(bytes, e->limits.checkpoint_bytes);
     if (!bytes || bytes < slot_bytes + page_bytes) return 0;
     uint64_t slots = slot_bytes ? bytes / 2 / slot_bytes : MOST_SAVED;
-    slots = slots < 1 ? 1 : slots > MOST_SAVED ? MOST_SAVED : slots;
-    uint64_t most_pages = slots * pages_for(min_u32(e->model->shape.context, LONGEST_CONTEXT));
-    uint64_t pages = page_bytes ? (bytes - slots * slot_bytes) / page_bytes : most_pages;
+    slots = smaller(slots ? slots : 1, counted ? min_u32(counted, MOST_SAVED) : MOST_SAVED);
+    uint64_t pages = counted ? slots + pages_for(context) : slots * pages_for(context);
+    if (page_bytes) pages = smaller(pages, (bytes - slots * slot_bytes) / page_bytes);
     e->sequences.most_saved = (uint32_t)slots;
-    e->sequences.most_saved_pages = (uint32_t)(pages < most_pages ? pages : most_pages);
-    return slots * slot_bytes + e->sequences.most_saved_pages * page_bytes;
+    e->sequences.most_saved_pages = (uint32_t)pages;
+    return slots * slot_bytes + pages * page_bytes;
 }
 
 sprig_status budget_share_out(sprig_engine *e, sprig_error *err)
@@ -68,8 +76,7 @@ sprig_status budget_share_out(sprig_engine *e, sprig_error *err)
     /* Checkpoints give way to a context that was asked for, and take at most a third of the room from `auto`. */
     uint64_t wanted = (uint64_t)jobs * pages_for(context) * page_bytes, allowed = room > wanted ? room - wanted : 0;
     if (asked == CONFIG_AUTO && allowed < room / 3) allowed = room / 3;
-    room -= budget_checkpoints(e, allowed < e->limits.checkpoint_bytes ? allowed : e->limits.checkpoint_bytes,
-                               page_bytes, slot_bytes);
+    room -= budget_checkpoints(e, allowed, context, page_bytes, slot_bytes);
 
     uint64_t fitting = spare <= fixed ? 0 : page_bytes ? room / page_bytes / jobs * SPRIG_PAGE_ROWS : context;
     if (!fitting)

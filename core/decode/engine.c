@@ -58,7 +58,8 @@ static sprig_status choose_device(sprig_engine *e, sprig_error *err)
 static sprig_status load_vocabulary(sprig_engine *e, sprig_error *err)
 {
     sprig_status status = sprig_model_vocabulary(e->model, &e->vocabulary, err);
-    e->columns = e->vocabulary && e->vocabulary->count ? e->vocabulary->count : e->model->shape.vocabulary;
+    if (e->vocabulary && !e->vocabulary->count) e->vocabulary = NULL;
+    e->columns = e->vocabulary ? e->vocabulary->count : e->model->shape.vocabulary;
     e->picks = min_u32(SPRIG_MAX_PICKS, e->columns);
     return status == SPRIG_UNAVAILABLE ? SPRIG_OK : status;
 }

@@ -16,7 +16,7 @@ static sprig_status begin(sprig_job *job, sprig_error *err)
 {
     sprig_engine *e = job->engine;
     const sprig_request *r = &job->request;
-    const uint8_t *kinds = e->vocabulary && e->vocabulary->count ? e->vocabulary->kinds : NULL;
+    const uint8_t *kinds = e->vocabulary ? e->vocabulary->kinds : NULL;
     sprig_status status = sampler_open(&job->sampler, r->sampling, e->columns, kinds, err);
     if (status != SPRIG_OK) return status;
     job->checkpoints = calloc((size_t)r->checkpoint_count + 1, sizeof *job->checkpoints);

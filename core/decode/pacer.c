@@ -34,10 +34,15 @@ static uint32_t best_width(const pacer *p, const round_costs *c)
     return best;
 }
 
+bool pacer_needs_baseline(pacer *p, uint32_t jobs)
+{
+    return costs_for(p, jobs)->samples[0] < FIRST_SAMPLES;
+}
+
 uint32_t pacer_choose(pacer *p, uint32_t jobs)
 {
     const round_costs *c = costs_for(p, jobs);
-    if (c->samples[0] < FIRST_SAMPLES) return 0;
+    if (pacer_needs_baseline(p, jobs)) return 0;
     uint32_t best = best_width(p, c);
     if (best) p->pause = SHORTEST_PAUSE;
     if (++p->since_probe < (best ? PROBE_EVERY : p->pause)) return best;

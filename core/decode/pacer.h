@@ -20,6 +20,8 @@ typedef struct pacer {
     uint32_t since_probe, probes, pause;
 } pacer;
 
+/* True until plain rounds have been timed for this many jobs. */
+bool pacer_needs_baseline(pacer *p, uint32_t jobs);
 uint32_t pacer_choose(pacer *p, uint32_t jobs);
 void pacer_note_cost(pacer *p, uint32_t jobs, uint32_t drafts, double seconds);
 void pacer_note_outcome(pacer *p, uint32_t drafts, uint32_t accepted);

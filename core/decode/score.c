@@ -38,6 +38,7 @@ sprig_status sprig_engine_score(sprig_engine *engine, const int32_t *tokens, uin
 {
     sprig_engine *e = engine;
     if (!e->limits.scoring) return sprig_fail(err, SPRIG_INVALID, "the engine was not opened for scoring");
+    if (e->failure != SPRIG_OK) return engine_wait(e, err);
     if (count > e->info.context) return prompt_too_long(count, e->info.context, err);
     sprig_status status = engine_check_tokens(e, tokens, count, err);
     if (status != SPRIG_OK) return status;

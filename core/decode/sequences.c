@@ -120,21 +120,28 @@ static uint32_t usable_length(const sprig_engine *e, const sequence *s, const in
     return e->cache_shape.delta_layers && same < s->length ? 0 : same;
 }
 
-sequence *sequence_begin(sprig_engine *e, const int32_t *prompt, uint32_t count, uint32_t capacity)
+static sequence *longest_saved(const sprig_engine *e, const int32_t *tokens, uint32_t count, uint32_t *longest)
 {
-    sequence *s = take_free(e, NULL, capacity), *best = NULL;
-    if (!s) return NULL;
-    s->use = SEQUENCE_LIVE;
-    memcpy(s->tokens, prompt, count * sizeof *prompt);
-    uint32_t longest = 0;
+    sequence *best = NULL;
     for (sequence *saved = e->sequences.all; saved < e->sequences.all + e->sequences.count; saved++) {
-        uint32_t length = usable_length(e, saved, prompt, count - 1);
-        if (length > longest) {
-            longest = length;
+        uint32_t length = usable_length(e, saved, tokens, count);
+        if (length > *longest) {
+            *longest = length;
             best = saved;
         }
     }
-    if (best && fork_state(e, s, best, longest)) best->last_used = ++e->sequences.clock;
+    return best;
+}
+
+sequence *sequence_begin(sprig_engine *e, const int32_t *prompt, uint32_t count, uint32_t capacity)
+{
+    sequence *s = take_free(e, NULL, capacity);
+    if (!s) return NULL;
+    s->use = SEQUENCE_LIVE;
+    memcpy(s->tokens, prompt, count * sizeof *prompt);
+    uint32_t length = 0;
+    sequence *best = longest_saved(e, prompt, count - 1, &length);
+    if (best && fork_state(e, s, best, length)) best->last_used = ++e->sequences.clock;
     return s;
 }
 
@@ -185,10 +192,12 @@ static bool is_worth_saving(sprig_engine *e, const sequence *s)
     return true;
 }
 
-static void mark_saved(sprig_engine *e, sequence *s)
+/* `ahead` is a saved sequence that should outlast this one, or NULL. */
+static void mark_saved(sprig_engine *e, sequence *s, sequence *ahead)
 {
     s->use = SEQUENCE_SAVED;
     s->last_used = ++e->sequences.clock;
+    if (ahead) ahead->last_used = ++e->sequences.clock;
     while (is_over_budget(&e->sequences) && evict_oldest(e, NULL))
         continue;
 }
@@ -198,7 +207,7 @@ void sequence_save(sprig_engine *e, const sequence *s)
     sequence *copy = is_worth_saving(e, s) ? take_free(e, NULL, s->length) : NULL;
     if (!copy || !fork_state(e, copy, s, s->length)) return;
     memcpy(copy->tokens, s->tokens, s->length * sizeof *s->tokens);
-    mark_saved(e, copy);
+    mark_saved(e, copy, NULL);
 }
 
 void sequence_end(sprig_engine *e, sequence *s, bool save)
@@ -208,5 +217,7 @@ void sequence_end(sprig_engine *e, sequence *s, bool save)
         return;
     }
     drop_pages(&e->sequences, s, pages_for(s->length));
-    mark_saved(e, s);
+    /* A template may rewrite the reply, and then only the checkpoint before it is of any use. */
+    uint32_t length = 0;
+    mark_saved(e, s, e->cache_shape.delta_layers ? longest_saved(e, s->tokens, s->length, &length) : NULL);
 }

@@ -82,7 +82,10 @@ static void note_if_stopped(const sprig_engine *e, sprig_job *job)
 
 void speculate_propose(sprig_engine *e, uint32_t count)
 {
-    for (drafter *d = e->drafters; d < e->drafters + e->drafter_count; d++)
+    bool plain = false;
+    for (drafter *d = e->drafters; d < e->drafters + e->drafter_count && count; d++)
+        plain |= d->is_on && d->choice->draft_tokens == CONFIG_AUTO && pacer_needs_baseline(&d->pacer, count);
+    for (drafter *d = e->drafters; d < e->drafters + e->drafter_count && !plain; d++)
         if (d->is_on) consult(e, d, count);
     for (const turn *t = e->turns; t < e->turns + count; t++) {
         sequence_reserve(e, t->job->sequence, t->job->token_count);
@@ -98,7 +101,8 @@ void speculate_commit(sprig_engine *e, uint32_t count)
             const turn *t = &e->turns[i];
             const sequence *s = t->job->sequence;
             uint32_t first = e->segments[i].position;
-            if (!is_past_cutoff(d, first))
+            /* A prompt that ends past the cutoff is followed only for later prompts that start the same way. */
+            if (!is_past_cutoff(d, e->sequences.most_saved ? first : max_u32(first, t->job->request.prompt_count)))
                 e->commits[told++] = (sprig_commit){sizeof(sprig_commit), s->slot,      s->tokens, first,
                                                     t->committed,         t->first_row, s->pages};
         }

@@ -71,6 +71,7 @@ static bool locate(char *path, const char *model, const known_head *k)
 static sprig_status check_fit(const sprig_drafting *self, sprig_error *err)
 {
     const sprig_shape *head = self->file->head, *model = self->target->file->model;
+    if (self->file->head_problem) return sprig_fail(err, SPRIG_BAD_FILE, "%s", self->file->head_problem);
     if (!head) return sprig_fail(err, SPRIG_BAD_FILE, "%s holds no MTP head", self->path);
     if (head->width != model->width)
         return sprig_fail(err, SPRIG_BAD_FILE,
@@ -87,7 +88,7 @@ sprig_status find_head(sprig_drafting *self, const char *head, sprig_error *err)
 {
     const sprig_target *target = self->target;
     (void)snprintf(self->path, sizeof self->path, "%s", head ? head : target->path);
-    if (!head && target->file->head) {
+    if (!head && (target->file->head || target->file->head_problem)) {
         self->file = target->file;
         return check_fit(self, err);
     }

@@ -256,6 +256,19 @@ void file_describe_head(sprig_file *file)
     file->info.head = head;
 }
 
+bool file_give_up_head(sprig_file *file, uint32_t kept, const char *prefix)
+{
+    if (!file->info.model || (file->status != SPRIG_BAD_FILE && file->status != SPRIG_UNSUPPORTED)) return false;
+    file->host->log(file->host, SPRIG_LOG_DEBUG, "%s; its MTP head is left out", file->error.message);
+    file->status = SPRIG_OK;
+    file->info.head = NULL;
+    file->info.tensor_count = kept;
+    for (uint32_t i = 0; i < file->stored_count; i++)
+        file->stored[i].used |= starts_with(file->stored[i].tensor.name, prefix);
+    file->info.head_problem = file_print(file, "%s", file->error.message);
+    return file->info.head_problem;
+}
+
 bool file_check_all_used(sprig_file *file, bool (*skippable)(const char *name))
 {
     for (uint32_t i = 0; i < file->stored_count; i++) {

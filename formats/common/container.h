@@ -84,6 +84,9 @@ bool file_check_shape(sprig_file *file, const sprig_tensor *tensor, uint64_t row
 bool file_present(sprig_file *file, const char *prefix, const char *name, const sprig_tensor *tensor);
 /* Describes the MTP head as one attention layer of the model's shape. */
 void file_describe_head(sprig_file *file);
+/* After a failure in a head: a model beside it runs without it. `kept` tensors were presented before the head's, and
+ * the head's stored names start with `prefix`. False if the failure stands. */
+bool file_give_up_head(sprig_file *file, uint32_t kept, const char *prefix);
 /* Refuses any tensor that was not taken, unless there is a `skippable` that accepts its name. */
 bool file_check_all_used(sprig_file *file, bool (*skippable)(const char *name));
 

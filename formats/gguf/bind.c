@@ -186,5 +186,8 @@ bool gguf_bind(gguf *g)
     bool has_head = g->declares_head && (file_has(file, head.stored, "nextn.eh_proj.weight") ||
                                          file_has(file, head.stored, "attn_norm.weight"));
     bool only_head = has_head && !file_find(file, "blk.0.attn_norm.weight");
-    return (only_head || bind_model(g)) && (!has_head || bind_head(&head)) && file_check_all_used(file, is_vision);
+    if (!only_head && !bind_model(g)) return false;
+    uint32_t kept = file->info.tensor_count;
+    return (!has_head || bind_head(&head) || file_give_up_head(file, kept, head.stored)) &&
+           file_check_all_used(file, is_vision);
 }

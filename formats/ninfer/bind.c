@@ -144,12 +144,6 @@ bool ninfer_bind(ninfer *n)
     if (!bind_model(n)) return false;
     uint32_t tensors = file->info.tensor_count, sign_vectors = n->rotation.count;
     if (head && bind_head(n, head)) file_describe_head(file);
-    /* The model runs without a head that is only of a kind that cannot be read. */
-    if (file->status == SPRIG_UNSUPPORTED) {
-        file->host->log(file->host, SPRIG_LOG_WARNING, "%s; its MTP head is left out", file->error.message);
-        file->status = SPRIG_OK;
-        file->info.tensor_count = tensors;
-        n->rotation.count = sign_vectors;
-    }
+    if (!file_ok(file) && file_give_up_head(file, tensors, "mtp/")) n->rotation.count = sign_vectors;
     return file_ok(file);
 }

@@ -152,7 +152,8 @@ static bool bind_all(const folder *f)
     if ((prefix || !has_head) &&
         !bind_model(&(scope){.f = f, .gains = mlx ? AS_STORED : PLUS_ONE}, prefix ? prefix : "model."))
         return false;
-    return !has_head || bind_head(f, "mtp.", PLUS_ONE);
+    uint32_t kept = file->info.tensor_count;
+    return !has_head || bind_head(f, "mtp.", PLUS_ONE) || file_give_up_head(file, kept, "mtp.");
 }
 
 bool folder_bind(const folder *f)

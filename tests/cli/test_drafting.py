@@ -42,7 +42,20 @@ def test_the_defaults_change_no_reply(name, backend):
 def test_sampled_replies_do_not_depend_on_the_drafter(backend):
     def sampled(*words):
         return report(
-            "run", WITH_HEAD, *TELL[:2], "--temperature", 4, "--top-p", 1, "--seed", 3, "-n", 60, "--ignore-eos", *backend, *words
+            "run",
+            WITH_HEAD,
+            *TELL[:2],
+            "--temperature",
+            4,
+            "--top-p",
+            1,
+            "--seed",
+            3,
+            "-n",
+            60,
+            "--ignore-eos",
+            *backend,
+            *words,
         )
 
     plain = sampled("--drafter", "none")
@@ -82,15 +95,18 @@ def test_a_head_that_was_named_must_work(tmp_path):
         assert str(head) in line and cause in line
 
 
-def test_a_damaged_head_inside_the_model_is_only_noted(tmp_path):
+@pytest.mark.parametrize(("at", "change", "cause"), [(28, b"\xf8\0", "248"), (13, b"x", "enorm")])
+def test_a_damaged_head_inside_the_model_is_only_noted(at, change, cause, tmp_path):
+    """One of the head's tensors gets another width, or another name."""
     model = tmp_path / "model.gguf"
     data = bytearray(WITH_HEAD.read_bytes())
     name = b"blk.4.nextn.enorm.weight"
-    width = data.index(name) + len(name) + 4
-    data[width : width + 8] = (248).to_bytes(8, "little")
+    start = data.index(name) + at
+    data[start : start + len(change)] = change
     model.write_bytes(data)
-    done = sprig("run", model, "-p", FRANCE, "--temperature", 0, "--backend", "cpu")
-    assert "going on without drafter mtp" in done.stderr and "248" in done.stderr and "Paris" in done.stdout
+    done = sprig("run", model, "-p", FRANCE, "--temperature", 0)
+    (note,) = (line for line in done.stderr.splitlines() if not line.startswith("[cpu]"))
+    assert "going on without drafter mtp" in note and cause in note and "Paris" in done.stdout
 
 
 @pytest.mark.parametrize(
@@ -109,7 +125,7 @@ def test_a_damaged_head_inside_the_model_is_only_noted(tmp_path):
 def test_kindis_variables(variables, drafts_a_round):
     result = reply(MODEL, STORY, env={"KINDI_MTP_HEAD": tiny_file("head-deflated.npz")} | variables)
     assert result["tokens"] == STORY["tokens"]
-    assert result["drafted"] == drafts_a_round * result["rounds"]
+    assert -(-result["drafted"] // result["rounds"]) == drafts_a_round
 
 
 def test_kindis_missing_head_stops_the_start(tmp_path):

@@ -95,6 +95,24 @@ START_TEST(the_oldest_checkpoints_give_way_to_the_budget)
 }
 END_TEST
 
+START_TEST(a_reply_never_evicts_its_own_checkpoint)
+{
+    static reply r;
+    int32_t prompt[40];
+    fixture f;
+    ASSERT_OK(fixture_open(&f, NULL, (sprig_engine_limits){.checkpoints = 1}));
+    random_prompt(prompt, 40, 4);
+    for (uint32_t stable = 10; stable < 40; stable += 10) {
+        sprig_request request = request_for(&r, prompt, stable + 2, 3, NULL);
+        request.checkpoints = &stable;
+        request.checkpoint_count = 1;
+        run_request(&f, &request);
+        ck_assert_uint_eq(r.result.cached_tokens, stable - 10);
+    }
+    fixture_close(&f);
+}
+END_TEST
+
 START_TEST(a_reply_ends_with_the_context)
 {
     static reply r;
@@ -176,6 +194,7 @@ Suite *test_suite(void)
     tcase_add_test(cases, a_reply_ends_with_the_context);
     tcase_add_test(cases, masks_are_obeyed_and_padding_is_never_sampled);
     tcase_add_test(cases, sampling_defaults_follow_the_mode_and_the_config);
+    tcase_add_test(cases, a_reply_never_evicts_its_own_checkpoint);
     suite_add_tcase(suite, cases);
     return suite;
 }

@@ -176,6 +176,8 @@ def test_unneeded_parameters_may_be_unreadable(model, tmp_path):
     model.weights = {name: values for name, values in model.weights.items() if not name.startswith("mtp.")}
     seen = checked(model, tmp_path)
     assert seen["head"] is None and "nvfp4" in seen["log"] and "its MTP head is left out" in seen["log"]
+    model.bindings.pop("mtp/final_norm")
+    assert "mtp/final_norm is missing; its MTP head is left out" in checked(model, tmp_path)["log"]
 
 
 def stored_as(format, layout):
@@ -200,7 +202,6 @@ def bound(name, binding):
         (lambda m: m.config.update(model_type="llama", layer_types=None), "llama cannot be read"),
         (lambda m: m.components.pop("text"), "components.text.config is missing"),
         (lambda m: m.bindings.pop("text/output_head"), "text/output_head is missing"),
-        (lambda m: m.bindings.pop("mtp/final_norm"), "mtp/final_norm is missing"),
         (bound("text/layers/0/mlp/bias", {"object": "o0"}), "mlp/bias has no place"),
         (bound("text/final_norm", {"object": "o0"}), "is 40 x 128, but the model's sizes call for 1 x 128"),
         (bound("text/final_norm", {"object": "nothing"}), '"nothing", which is missing'),

@@ -171,8 +171,7 @@ static sprig_status bench_main(arguments *args, sprig_error *err)
     const char *size = arguments_text(args, "--random");
     sprig_status status = size ? open_random(&s, args, size, err) : session_open(&s, args, err);
     if (status == SPRIG_OK) {
-        sprig_engine_limits limits = {.chunk = arguments_count(args, "--chunk", 0)};
-        if (b.depth) limits.checkpoint_bytes = session_checkpoint_bytes(&s, b.depth + b.prompt_tokens + b.new_tokens);
+        sprig_engine_limits limits = {.chunk = arguments_count(args, "--chunk", 0), .checkpoints = b.depth > 0};
         status = session_open_engine(&s, limits, err);
     }
     if (status == SPRIG_OK) status = measure(&s, &b, err);

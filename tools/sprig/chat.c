@@ -140,9 +140,7 @@ static sprig_status chat_main(arguments *args, sprig_error *err)
     if (status == SPRIG_OK) status = session_open(&c.session, args, err);
     if (status == SPRIG_OK) status = session_open_template(&c.session, err);
     if (status == SPRIG_OK) {
-        sprig_engine_limits limits = {.chunk = arguments_count(args, "--chunk", 0),
-                                      .checkpoint_bytes =
-                                          session_checkpoint_bytes(&c.session, session_shape(&c.session)->context)};
+        sprig_engine_limits limits = {.chunk = arguments_count(args, "--chunk", 0), .checkpoints = 2};
         status = session_open_engine(&c.session, limits, err);
     }
     if (status == SPRIG_OK) status = converse(&c, err);

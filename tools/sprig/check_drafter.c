@@ -79,8 +79,7 @@ static sprig_status run_way(session *s, arguments *args, uint32_t way, outcome *
 static sprig_status run_ways(session *s, arguments *args, outcome *o, sprig_error *err)
 {
     sprig_status status = session_open_template(s, err);
-    sprig_engine_limits limits = {.jobs = PROMPTS};
-    if (status == SPRIG_OK) limits.checkpoint_bytes = 4 * session_checkpoint_bytes(s, REPLY_TOKENS);
+    sprig_engine_limits limits = {.jobs = PROMPTS, .checkpoints = 3 * PROMPTS};
     if (status == SPRIG_OK) status = session_open_engine(s, limits, err);
     if (status == SPRIG_OK) o->started = strcmp(sprig_engine_describe(s->engine)->drafter, "none") != 0;
     for (uint32_t way = 0; way < WAYS && status == SPRIG_OK; way++)

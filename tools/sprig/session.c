@@ -195,12 +195,3 @@ uint64_t shape_cache_bytes(const sprig_shape *shape)
     return (uint64_t)(shape->layers - shape_delta_layers(shape)) * 2 * shape->kv_heads * shape->head_width *
            sizeof(uint16_t);
 }
-
-uint64_t session_checkpoint_bytes(const session *s, uint32_t tokens)
-{
-    /* The engine gives half to states and half to cache pages, and takes less if the device is short of room. */
-    enum { STATES = 3, SPARE_TOKENS = 1024 };
-    uint64_t states = STATES * shape_state_bytes(session_shape(s));
-    uint64_t pages = ((uint64_t)tokens + SPARE_TOKENS) * shape_cache_bytes(session_shape(s));
-    return 2 * (states > pages ? states : pages);
-}

@@ -51,7 +51,5 @@ uint32_t shape_delta_layers(const sprig_shape *shape);
 /* What one sequence keeps: the recurrent state in all, and a BF16 cache for each token. */
 uint64_t shape_state_bytes(const sprig_shape *shape);
 uint64_t shape_cache_bytes(const sprig_shape *shape);
-/* A budget that holds the few checkpoints of one conversation of up to `tokens`. */
-uint64_t session_checkpoint_bytes(const session *s, uint32_t tokens);
 
 #endif

@@ -68,6 +68,7 @@ typedef struct sprig_file_info {
     uint64_t file_bytes;                   /* Over all its parts. */
     uint32_t tensor_count;
     const sprig_tensor *const *tensors; /* The canonical view. */
+    const char *head_problem;           /* Why a head beside the model could not be read, and is left out; or NULL. */
 } sprig_file_info;
 
 typedef enum sprig_token_kind {

@@ -86,6 +86,7 @@ typedef struct sprig_engine_limits {
     bool scoring;              /* For sprig_engine_score instead of jobs. */
     uint64_t checkpoint_bytes; /* For keeping earlier prompts; none by default. */
     uint32_t prompt_tokens;    /* If known. A prompt that cannot fit is then refused before anything is loaded. */
+    uint32_t checkpoints;      /* Instead of bytes: room for this many, of one conversation of up to a whole context. */
 } sprig_engine_limits;
 
 typedef struct sprig_engine_info {
