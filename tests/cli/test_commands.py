@@ -8,7 +8,7 @@ import pytest
 from harness import CASES, FRANCE, MODEL, ROOT, SANITIZED, TINY, failure, report, slow, sprig, start
 
 COMMANDS = ["run", "chat", "score", "tokenize", "inspect", "plugins", "bench", "pull", "check"]
-GREEDY = ["run", MODEL, "--temperature=0"]
+GREEDY = ["run", MODEL, "--temperature=0", "--drafter=none"]
 CAPITAL = CASES["capital"]
 
 
@@ -164,7 +164,8 @@ def test_inspect_says_when_conversion_takes_more_memory():
 def test_plugins():
     plugins = report("plugins")["plugins"]
     usable = {(plugin["kind"], plugin["name"]) for plugin in plugins if plugin["usable"]}
-    assert usable >= {("format", "gguf"), ("format", "safetensors"), ("backend", "cpu"), ("drafter", "none")}
+    assert usable >= {("format", name) for name in ("gguf", "safetensors", "ninfer", "npz")} | {("backend", "cpu")}
+    assert usable >= {("drafter", name) for name in ("mtp", "lookup", "none")}
     text = sprig("plugins").stdout
     assert all(plugin["path"] in text for plugin in plugins)
 
@@ -183,7 +184,7 @@ def test_bench_needs_no_tokenizer_and_enough_context(tmp_path):
     for name in ("config.json", "model.safetensors"):
         (tmp_path / name).symlink_to(TINY / "mlx-4bit" / name)
     assert "tokens/s" in sprig("bench", tmp_path, "--prompt-tokens", 4, "--new-tokens", 4, "--repeat", 1).stdout
-    assert "the context holds 64" in failure("bench", tmp_path, "--context", 64)
+    assert "the context holds 64" in failure("bench", tmp_path, "--context", 64, "--drafter", "none")
 
 
 @slow
@@ -211,4 +212,4 @@ def test_check_backend(backend):
 
 
 def test_check_drafter():
-    assert sprig("check", "--drafter", "none", env={"SPRIG_MODEL": MODEL}).stdout == "2 passed, 0 failed\n"
+    assert sprig("check", "--drafter", "none", env={"SPRIG_MODEL": MODEL}).stdout == "6 passed, 0 failed\n"

@@ -135,7 +135,8 @@ sprig_status session_open_template(session *s, sprig_error *err)
 sprig_status session_open_engine(session *s, sprig_engine_limits limits, sprig_error *err)
 {
     limits.size = sizeof limits;
-    return blame(s->path, sprig_engine_open(s->runtime, s->model, &limits, &s->engine, err), err);
+    sprig_status status = sprig_engine_open(s->runtime, s->model, &limits, &s->engine, err);
+    return status == SPRIG_TOO_LONG ? status : blame(s->path, status, err);
 }
 
 void session_close(session *s)
@@ -193,13 +194,4 @@ uint64_t shape_cache_bytes(const sprig_shape *shape)
 {
     return (uint64_t)(shape->layers - shape_delta_layers(shape)) * 2 * shape->kv_heads * shape->head_width *
            sizeof(uint16_t);
-}
-
-uint64_t session_checkpoint_bytes(const session *s, uint32_t tokens)
-{
-    /* The engine gives half to states and half to cache pages, and takes less if the device is short of room. */
-    enum { STATES = 3, SPARE_TOKENS = 1024 };
-    uint64_t states = STATES * shape_state_bytes(session_shape(s));
-    uint64_t pages = ((uint64_t)tokens + SPARE_TOKENS) * shape_cache_bytes(session_shape(s));
-    return 2 * (states > pages ? states : pages);
 }
