@@ -143,7 +143,8 @@ sprig_status local_load(side *s, const batch *b, sprig_error *err)
         char number[16];
         (void)snprintf(number, sizeof number, "%u", needed);
         if (!s->keeps_context) status = sprig_config_set(own->config, "context", number, err);
-        sprig_engine_limits limits = {.checkpoint_bytes = s->shared_tokens ? session_checkpoint_bytes(own, needed) : 0};
+        /* One for the shared start, and one for the last reply, which would otherwise push it out. */
+        sprig_engine_limits limits = {.checkpoints = s->shared_tokens ? 2 : 0};
         if (status == SPRIG_OK) status = session_open_engine(own, limits, err);
         if (status != SPRIG_OK) return status;
         remember_engine(s);
