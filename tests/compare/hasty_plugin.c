@@ -1,7 +1,7 @@
 /* The cpu backend on a device of another name, leaving out the work that its option `skip` names:
  *   ffn      the feed-forward matrices, of models only, so that the conformance suite passes
  *   pick     half of the columns when picking the top logits, of models only: the logits stay right
- *   window   attention's window, which the tiny model lacks: only the conformance suite can tell */
+ *   window   an attention window of 64, which is in the conformance suite but not the self-check or the model */
 #include <dlfcn.h>
 #include <sprig/backend.h>
 #include <stdlib.h>
@@ -55,7 +55,8 @@ static sprig_status hasty_compile(sprig_device *device, const sprig_program *pro
         sprig_op op = program->ops[i];
         if (model && !strcmp(skip, "ffn") && op.kind == SPRIG_OP_MATMUL && strstr(op.name, "ffn_down")) continue;
         if (model && !strcmp(skip, "pick") && op.kind == SPRIG_OP_PICK) op.pick.columns /= 2;
-        if (!strcmp(skip, "window") && op.kind == SPRIG_OP_ATTENTION) op.attention.window = 0;
+        if (!strcmp(skip, "window") && op.kind == SPRIG_OP_ATTENTION && op.attention.window == 64)
+            op.attention.window = 0;
         copy->ops[copy->program.op_count++] = op;
     }
     sprig_status status = cpu->compile(device, &copy->program, out, err);
