@@ -102,6 +102,7 @@ def test_tables_markdown_and_chart(tmp_path):
     assert re.findall(r"^context (\d+)", text, re.M) == ["64", "128"]
     assert len(re.findall(r"^ffn_down +matmul( +\d+\.\d){4}$", text, re.M)) == 2
     assert "% of 32" in text and text.endswith("No winner: there is no clear difference in decoding speed.\n")
+    assert "SPRIG_BACKEND is set" in text
     for table in markdown.read_text().split("\n\n")[:-1]:
         assert len({len(re.findall(r"(?<!\\)\|", line)) for line in table.splitlines()}) == 1, table
     drawing = ElementTree.parse(chart).getroot()

@@ -1,6 +1,7 @@
 #include "local.h"
 
 #include "../generate.h"
+#include "../hub/paths.h"
 #include "notes.h"
 #include "statistics.h"
 
@@ -37,6 +38,16 @@ static sprig_status classify(arguments *args, const char *name, const char **opt
     return status;
 }
 
+/* One that was exported and forgotten would make two different files run the same thing. */
+static void note_variables(const side *s)
+{
+    static const char *const names[] = {"SPRIG_MODEL", "SPRIG_BACKEND", "SPRIG_DRAFTER", "SPRIG_KV_DTYPE",
+                                        "SPRIG_WEIGHTS"};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        if (environment(names[i]))
+            notes_add(s->notes, SPRIG_LOG_INFO, "%s is set, and wins over pipeline files", names[i]);
+}
+
 /* As if the side had been written as the last option on the command line. */
 static sprig_status configure(side *s, arguments *args, sprig_error *err)
 {
@@ -51,6 +62,7 @@ static sprig_status configure(side *s, arguments *args, sprig_error *err)
     status = session_configure(&s->session, &extended, err);
     args->misused = extended.misused;
     arguments_free(&extended);
+    if (status == SPRIG_OK && strcmp(own.name, "--config") == 0) note_variables(s);
     return status;
 }
 
