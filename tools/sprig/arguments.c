@@ -114,6 +114,9 @@ sprig_status arguments_parse(arguments *args, const command *chosen, int count, 
 {
     *args = (arguments){.command = chosen, .given = calloc((size_t)count + 1, sizeof(given_flag))};
     if (!args->given) return sprig_fail(err, SPRIG_NO_MEMORY, "out of memory");
+    size_t leading = 0, led = 0;
+    for (const char *c = chosen->operand; c && *c && leading < MOST_LEADING; c++)
+        leading += *c == ' ';
     bool flags_ended = false;
     for (int at = 0; at < count; at++) {
         const char *word = words[at];
@@ -122,13 +125,18 @@ sprig_status arguments_parse(arguments *args, const command *chosen, int count, 
         } else if (!flags_ended && word[0] == '-' && word[1]) {
             sprig_status status = parse_flag(args, count, words, &at, err);
             if (status != SPRIG_OK || arguments_find(args, "--help")) return status;
+        } else if (led < leading) {
+            args->leading[led++] = word;
         } else if (args->operand || !chosen->operand) {
             return usage_error(args, err, "unexpected argument '%s'; see `sprig %s --help`", word, chosen->name);
         } else {
             args->operand = word;
         }
     }
-    if (!args->operand && chosen->operand && chosen->operand[0] != '[')
+    if (led < leading)
+        return usage_error(args, err, "%s takes %s; see `sprig %s --help`", chosen->name, chosen->operand,
+                           chosen->name);
+    if (!args->operand && chosen->operand && !strchr(chosen->operand, '['))
         return usage_error(args, err, "%s needs a %s; see `sprig %s --help`", chosen->name, chosen->operand,
                            chosen->name);
     return SPRIG_OK;

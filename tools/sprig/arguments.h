@@ -25,11 +25,13 @@ typedef struct given_flag {
 
 typedef struct arguments arguments;
 
-enum { MOST_FLAG_TABLES = 6 };
+enum { MOST_FLAG_TABLES = 6, MOST_LEADING = 2 };
 
 typedef struct command {
     const char *name;
-    const char *operand; /* "[MODEL]" if it is optional, "FILE" if it is not, and NULL if there is none. */
+    /* "[MODEL]" if it is optional, "FILE" if it is not, and NULL if there is none. Words before it, as in
+     * "A B [MODEL]", are required. */
+    const char *operand;
     const char *summary, *details;
     const flag *tables[MOST_FLAG_TABLES];
     sprig_status (*main)(arguments *args, sprig_error *err);
@@ -37,6 +39,7 @@ typedef struct command {
 
 struct arguments {
     const command *command;
+    const char *leading[MOST_LEADING];
     const char *operand; /* Or NULL. */
     given_flag *given;   /* In the order written. */
     size_t count;

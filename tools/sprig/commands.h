@@ -5,6 +5,6 @@
 #include "arguments.h"
 
 extern const command run_command, chat_command, score_command, tokenize_command, inspect_command, plugins_command,
-    bench_command, pull_command, check_command;
+    bench_command, compare_command, pull_command, check_command;
 
 #endif

@@ -7,8 +7,9 @@
 enum { EXIT_DONE, EXIT_FAILED, EXIT_MISUSED, EXIT_SIGNALLED = 128 };
 
 static const command *const commands[] = {
-    &run_command,      &chat_command,    &pull_command,  &bench_command,   &score_command,
-    &tokenize_command, &inspect_command, &check_command, &plugins_command, NULL,
+    &run_command,   &chat_command,     &pull_command,    &bench_command, &compare_command,
+    &score_command, &tokenize_command, &inspect_command, &check_command, &plugins_command,
+    NULL,
 };
 
 static void print_overview(FILE *to)
