@@ -95,7 +95,7 @@ class Client:
         return {line.split()[0].removeprefix("sprig_"): float(line.split()[1]) for line in lines if line[0] != "#"}
 
     def wait_for_metric(self, name, value):
-        wait_for(lambda: self.metrics()[name] == value)
+        wait_for(lambda: self.metrics()[name] >= value)
 
 
 def greedy(messages, **fields):

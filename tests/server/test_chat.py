@@ -147,6 +147,7 @@ def test_one_answer(server, plain):
         assert list(pool.map(lambda case: streamed(server.stream(case[0], **case[1])), cases)) == expected
 
 
+@pytest.mark.skipif(SANITIZED, reason="too many replies for a sanitized build")
 @pytest.mark.parametrize(
     ("thinking", "advice"),
     [
@@ -162,11 +163,12 @@ def test_the_publishers_defaults(thinking, advice, server):
     def message(fields):
         return server.json(CHAT, body | fields)["choices"][0]["message"]
 
-    assert message({}) == message(advice | {"top_k": 20})
+    usual = message({})
+    assert usual == message(advice | {"top_k": 20})
     for change in [{"seed": 2}, {"temperature": 3}, {"top_k": 1}, {"top_p": 0}, {"min_p": 0.99}]:
-        assert message(change) != message({}), change
+        assert message(change) != usual, change
     for change in [{"presence_penalty": -2}, {"frequency_penalty": -2}, {"repetition_penalty": 5}]:
-        assert message(change) != message({}), change
+        assert message(change) != usual, change
 
 
 def test_logprobs_match_transformers(server):

@@ -10,7 +10,7 @@ from test_chat import official
 
 PATH = "/v1/responses"
 TOOL = {"type": "function", "strict": False} | TOOLS[0]["function"]
-GREEDY = {"model": "any", "temperature": 0}
+GREEDY = {"model": "any", "temperature": 0, "max_output_tokens": 100}
 
 
 def test_streamed_tool_loop(server):
@@ -52,10 +52,11 @@ def test_items_become_the_same_prompt_as_messages(server):
 
 def test_namespaces_and_custom_tools(server):
     client = official(server)
-    space = {"type": "namespace", "name": "maps", "description": "", "tools": [TOOL]}
+    oslo = {"type": "object", "properties": {"city": {"const": "Oslo"}}, "required": ["city"]}
+    space = {"type": "namespace", "name": "maps", "description": "", "tools": [TOOL | {"parameters": oslo}]}
     choice = {"type": "function", "name": "get_weather"}
     (call,) = client.responses.create(input=WEATHER, tools=[space], tool_choice=choice, **GREEDY).output
-    assert (call.namespace, call.name) == ("maps", "get_weather")
+    assert (call.namespace, call.name, call.arguments) == ("maps", "get_weather", '{"city":"Oslo"}')
 
     def counted(*items):
         return server.json(PATH + "/input_tokens", {"input": [user(WEATHER), *items]})["input_tokens"]

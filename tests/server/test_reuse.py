@@ -4,7 +4,7 @@ import pytest
 from harness import FRANCE, SANITIZED, SHARED
 from serving import DRAFTING, STORY, TOOLS, WEATHER, Server, user
 
-LONG = STORY * (3 if SANITIZED else 5)
+LONG = STORY * 5
 
 
 def reused(server, messages, **fields):

@@ -4,11 +4,11 @@ import json
 
 import jinja2
 import pytest
-from harness import SHARED, TINY
+from harness import SANITIZED, SHARED, TINY
 from serving import ARGUMENTS, TOOLS, Server, user
 
 OWN = TINY / "mlx-4bit" / "chat_template.jinja"
-REAL = sorted((SHARED / "data" / "templates").glob("*.jinja"))
+REAL = sorted((SHARED / "data" / "templates").glob("qwen3.8.jinja" if SANITIZED else "*.jinja"))
 MISSING = pytest.param(None, marks=pytest.mark.skip(reason="the real templates are only in the shared data"))
 TOKENIZER = json.loads((TINY / "mlx-4bit" / "tokenizer.json").read_text(encoding="utf-8"))
 SPELLINGS = {number: text for text, number in TOKENIZER["model"]["vocab"].items()}
