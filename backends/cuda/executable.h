@@ -1,0 +1,66 @@
+/* A compiled program: its memory, and a CUDA graph for each bucket of row counts. */
+#ifndef CUDA_EXECUTABLE_H
+#define CUDA_EXECUTABLE_H
+
+#include "device.h"
+
+enum { EXACT_ROWS = 8, MOST_BUCKETS = 32, MOST_ROWS = 65535 };
+
+/* What changes from pass to pass, sent in one copy. The page tables follow `max_segments` segments. */
+typedef struct pass_header {
+    uint32_t rows, outputs;
+    pass_segment segments[];
+} pass_header;
+
+/* An op's constants on the device, in the order of its fields. */
+typedef struct op_constants {
+    const void *arrays[3];
+} op_constants;
+
+/* Memory that ops use one after another. */
+typedef struct workspace {
+    CUdeviceptr queries, partials, finalists, arrivals;
+} workspace;
+
+typedef struct workspace_sizes {
+    size_t queries, partials, finalists, arrivals;
+} workspace_sizes;
+
+typedef struct bucket {
+    uint32_t rows;
+    CUgraphExec replay;
+} bucket;
+
+struct sprig_executable {
+    const sprig_program *program;
+    pass_header *host_pass;
+    CUdeviceptr pass;
+    CUdeviceptr *storages;
+    op_constants *constants;
+    workspace work;
+    bucket buckets[MOST_BUCKETS];
+    uint32_t bucket_count;
+    CUdeviceptr *owned; /* Everything to free. */
+    size_t owned_count;
+    double *seconds;
+    CUevent *events; /* One before each op, and one after the last. */
+};
+
+static inline const sprig_value *value_of(const sprig_executable *e, sprig_value_id id)
+{
+    return SPRIG_AT(e->program->values, id);
+}
+
+static inline size_t pages_offset(const sprig_program *program)
+{
+    return sizeof(pass_header) + program->max_segments * sizeof(pass_segment);
+}
+
+/* memory.c: fills in everything but the buckets' graphs and the events. */
+sprig_status executable_allocate(sprig_device *d, sprig_executable *e, sprig_error *err);
+
+/* launch.c, for a pass of up to `rows` rows. */
+void launch_op(sprig_device *d, const sprig_executable *e, uint32_t index, uint32_t rows);
+void grow_workspace(workspace_sizes *sizes, const sprig_executable *e, const sprig_op *op, uint32_t rows);
+
+#endif

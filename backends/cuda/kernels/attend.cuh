@@ -1,0 +1,358 @@
+/* Flash attention. A block takes some queries of one KV head through the cache, a tile at a time. Its four warps
+ * share out the positions to score them and then the head's values to sum them, so each byte of the cache goes
+ * straight to the one lane that needs it.
+ *
+ * The splits are either blocks, of which the last to finish merges them, or turns of one block. A tile or a split of
+ * which a query sees nothing leaves its bits alone, so the result is the same either way and in any company. */
+#pragma once
+
+#include "append.cuh"
+
+#define NO_SCORE (-1e30F)
+
+struct visible {
+    uint32_t first, end;
+};
+
+/* The queries of a block are `count` pairs of a row and a head of `kv_head`, from pair `first` of the segment. */
+struct query_block {
+    pass_segment s;
+    uint32_t kv_head, sharing, first, count;
+    uint32_t first_tile, end_tile;
+};
+
+DEVICE visible seen_by(const attention_args &a, const query_block &b, uint32_t query)
+{
+    uint32_t position = b.s.position + (b.first + min(query, b.count - 1)) / b.sharing;
+    return {max(b.s.first_visible, a.window && position >= a.window ? position + 1 - a.window : 0),
+            a.sees_segment ? b.s.position + b.s.rows : position + 1};
+}
+
+/* Counted through the rows and heads of the pass. */
+DEVICE size_t head_of(const attention_args &a, const query_block &b, uint32_t query)
+{
+    uint32_t pair = b.first + query;
+    return (size_t)(b.s.first_row + pair / b.sharing) * a.heads + b.kv_head * b.sharing + pair % b.sharing;
+}
+
+DEVICE bool find_queries(query_block &b, const attention_args &a, uint32_t most)
+{
+    b.kv_head = blockIdx.y;
+    b.sharing = a.heads / a.kv_heads;
+    b.first = blockIdx.x * most;
+    for (uint32_t i = 0; i < a.pass.most_segments; i++) {
+        b.s = a.pass.segments[i];
+        uint32_t pairs = b.s.rows * b.sharing;
+        if (b.first < pairs) {
+            b.count = min(pairs - b.first, most);
+            b.first_tile = seen_by(a, b, 0).first / KV_TILE_ROWS;
+            b.end_tile = divide_up(seen_by(a, b, most).end, KV_TILE_ROWS);
+            return true;
+        }
+        b.first -= divide_up(pairs, most) * most;
+    }
+    return false;
+}
+
+DEVICE uint32_t first_tile_of(const attention_args &a, const query_block &b, uint32_t split)
+{
+    return b.first_tile + (split + a.splits - b.first_tile % a.splits) % a.splits;
+}
+
+/* Eight values of the cache. They are loaded well before they are widened. */
+template <bool INT8> DEVICE uint4 fetch_cached(const uint8_t *half, uint32_t index)
+{
+    if (!INT8) return load_streaming(half + 2 * index);
+    uint2 codes = fetch<uint2>(half + index);
+    return make_uint4(codes.x, codes.y, 0, 0);
+}
+
+/* Value i has the scale scales[i * STEP]. */
+template <bool INT8, int STEP> DEVICE uint4 widen(uint4 cached, const float *scales)
+{
+    if (!INT8) return cached;
+    float x[8];
+    UNROLL
+    for (int i = 0; i < 8; i++) {
+        /* A byte in the last place of 2^23 is a float already, which spares the slow conversion unit. */
+        uint32_t biased = __byte_perm((i < 4 ? cached.x : cached.y) ^ 0x80808080U, 0x4b000000U, 0x7440 + i % 4);
+        x[i] = (__uint_as_float(biased) - 8388736.0F) * scales[i * STEP];
+    }
+    return pack_bf16(x);
+}
+
+/* The running softmax of one query. Scores are in powers of two. */
+struct softmax {
+    float largest = NO_SCORE, weight = 0;
+};
+
+/* Takes `other` in, and returns the factors for the sums of this and of the other. */
+DEVICE float2 merge(softmax &into, softmax other)
+{
+    float largest = fmaxf(into.largest, other.largest);
+    float2 factors = make_float2(exp2_fast(into.largest - largest), exp2_fast(other.largest - largest));
+    into.largest = largest;
+    into.weight = fmaf(other.weight, factors.y, into.weight * factors.x);
+    return factors;
+}
+
+DEVICE float merge_sum(float sum, float other, float2 factors)
+{
+    return fmaf(other, factors.y, sum * factors.x);
+}
+
+/* A lane's share of M tiles of queries: row r is query quad + 8 * r. A warp sums GROUPS groups of the head, in four
+ * fragments each: sums[m][n][i] is for row 2 * m + i / 2 and value summed_value(n) + i % 2. */
+template <int M, int GROUPS> struct attended {
+    softmax rows[2 * M];
+    float sums[M][4 * GROUPS][4] = {};
+};
+
+DEVICE uint32_t summed_group(int n)
+{
+    return warp() + n / 4 * 4;
+}
+
+DEVICE uint32_t summed_value(int n)
+{
+    return 32 * summed_group(n) + n % 4 * 8 + 2 * member();
+}
+
+enum { SCORE_STRIDE = KV_TILE_ROWS + 4 };
+
+/* In 16 bytes. The padding keeps neighbouring queries in different banks. */
+template <int GROUPS> constexpr int QUERY_STRIDE = 16 * GROUPS + 4;
+
+template <bool INT8, int M, int GROUPS>
+DEVICE void score_tile(float *scores, const attention_args &a, const uint4 *queries, const uint8_t *keys)
+{
+    uint32_t position = 8 * warp() + quad();
+    uint4 cached[4 * GROUPS];
+    float scales[4 * GROUPS], c[M][2][4] = {};
+    UNROLL
+    for (uint32_t group = 0; group < 4 * GROUPS; group++) {
+        uint32_t present = min(group, a.groups - 1); /* With no branch among them, all the loads start at once. */
+        cached[group] = fetch_cached<INT8>(keys, key_index(position, 32 * present + 8 * member()));
+        scales[group] = INT8 ? fetch<float>(keys + kv_scale_offset(a, position, present)) : 0;
+    }
+    UNROLL
+    for (uint32_t group = 0; group < 4 * GROUPS; group++) {
+        if (group >= a.groups) break;
+        uint4 key = widen<INT8, 0>(cached[group], scales + group);
+        UNROLL
+        for (int m = 0; m < M; m++) {
+            const uint4 *query = queries + (QUERY_TILE * m + quad()) * QUERY_STRIDE<GROUPS> + 4 * group + member();
+            mma_bf16_32(c[m][group % 2], query[0], query[8 * QUERY_STRIDE<GROUPS>], key);
+        }
+    }
+    UNROLL
+    for (int r = 0; r < 2 * M; r++) {
+        const float *even = c[r / 2][0] + r % 2 * 2, *odd = c[r / 2][1] + r % 2 * 2;
+        store(scores + (quad() + 8 * r) * SCORE_STRIDE + 8 * warp() + 2 * member(),
+              make_float2((even[0] + odd[0]) * a.score_scale, (even[1] + odd[1]) * a.score_scale));
+    }
+}
+
+/* The weights of a lane's eight positions. `row.weight` is the lane's own share until the split ends. */
+DEVICE uint4 weigh(softmax &row, float &shrink, const float *scores, uint32_t position, visible seen)
+{
+    float x[8], largest = row.largest, sum = 0;
+    unpack(x, load<float4>(scores));
+    unpack(x + 4, load<float4>(scores + 4));
+    UNROLL
+    for (uint32_t i = 0; i < 8; i++) {
+        if (position + i < seen.first || position + i >= seen.end) x[i] = -INFINITY;
+        largest = fmaxf(largest, x[i]);
+    }
+    largest = max_across<4>(largest);
+    UNROLL
+    for (int i = 0; i < 8; i++)
+        sum += x[i] = exp2_fast(x[i] - largest);
+    shrink = exp2_fast(row.largest - largest);
+    row.largest = largest;
+    row.weight = fmaf(row.weight, shrink, sum);
+    return pack_bf16(x);
+}
+
+/* The barrier that makes all warps' scores visible is in here, after the loads have started. */
+template <bool INT8, int M, int GROUPS>
+DEVICE void sum_tile(attended<M, GROUPS> &y, const attention_args &a, const float *scores, const uint8_t *values,
+                     uint32_t tile, const visible (&seen)[2 * M])
+{
+    uint4 cached[4 * GROUPS], weights[2 * M];
+    float scales[GROUPS][8], shrink[2 * M];
+    UNROLL
+    for (int n = 0; n < 4 * GROUPS; n++) {
+        uint32_t present = min(summed_group(n), a.groups - 1);
+        cached[n] = fetch_cached<INT8>(values, value_index(8 * member(), 32 * present + n % 4 * 8 + quad()));
+        if (INT8 && n % 4 < 2)
+            unpack(scales[n / 4] + n % 4 * 4,
+                   fetch<float4>(values + kv_scale_offset(a, 8 * member() + n % 4 * 4, present)));
+    }
+    __syncthreads();
+    if (warp() >= a.groups) return;
+    UNROLL
+    for (int r = 0; r < 2 * M; r++)
+        weights[r] = weigh(y.rows[r], shrink[r], scores + (quad() + 8 * r) * SCORE_STRIDE + 8 * member(),
+                           tile * KV_TILE_ROWS + 8 * member(), seen[r]);
+    UNROLL
+    for (int n = 0; n < 4 * GROUPS; n++) {
+        if (summed_group(n) >= a.groups) break;
+        uint4 value = widen<INT8, 1>(cached[n], scales[n / 4]);
+        UNROLL
+        for (int m = 0; m < M; m++) {
+            float c[4] = {0, 0, 0, 0}; /* Tensor cores truncate their sums, so the long one is kept out of them. */
+            mma_bf16_32(c, weights[2 * m], weights[2 * m + 1], value);
+            UNROLL
+            for (int i = 0; i < 4; i++)
+                y.sums[m][n][i] = fmaf(y.sums[m][n][i], shrink[2 * m + i / 2], c[i]);
+        }
+    }
+}
+
+/* `turn` counts the block's tiles, whose scores go to two places by turns, so that a tile needs one barrier. */
+template <bool INT8, int M, int GROUPS>
+DEVICE void attend_split(attended<M, GROUPS> &y, const attention_args &a, const query_block &b, const uint4 *queries,
+                         uint32_t split, uint32_t &turn)
+{
+    SHARED(float, scores, [2][M * QUERY_TILE * SCORE_STRIDE]);
+    visible seen[2 * M];
+    UNROLL
+    for (int r = 0; r < 2 * M; r++)
+        seen[r] = seen_by(a, b, quad() + 8 * r);
+    NO_UNROLL
+    for (uint32_t tile = first_tile_of(a, b, split); tile < b.end_tile; tile += a.splits, turn++) {
+        const uint8_t *keys = kv_tile(a, b.s, b.kv_head, tile), *values = keys + a.half_bytes;
+        NO_UNROLL
+        for (uint32_t at = 64 * threadIdx.x; at < a.half_bytes; at += 64 * ATTEND_THREADS)
+            prefetch_l2(values + at);
+        score_tile<INT8, M, GROUPS>(scores[turn % 2], a, queries, keys);
+        sum_tile<INT8>(y, a, scores[turn % 2], values, tile, seen);
+    }
+    UNROLL
+    for (int r = 0; r < 2 * M; r++)
+        y.rows[r].weight = sum_across<4>(y.rows[r].weight);
+}
+
+template <int M, int GROUPS> DEVICE const uint4 *stage_queries(const attention_args &a, const query_block &b)
+{
+    SHARED(uint4, queries, [M * QUERY_TILE * QUERY_STRIDE<GROUPS>]);
+    NO_UNROLL
+    for (uint32_t query = threadIdx.x / 8; query < M * QUERY_TILE; query += ATTEND_THREADS / 8) {
+        const uint16_t *from = a.queries + head_of(a, b, min(query, b.count - 1)) * 32 * a.groups;
+        NO_UNROLL
+        for (uint32_t i = threadIdx.x % 8; i < 4 * a.groups; i += 8)
+            copy_async(queries + query * QUERY_STRIDE<GROUPS> + i, from + 8 * i);
+    }
+    copy_async_wait();
+    __syncthreads();
+    return queries;
+}
+
+/* For many queries: one block takes every split in turn. */
+template <bool INT8, int M, int GROUPS> DEVICE void attend_whole(const attention_args &a)
+{
+    query_block b;
+    if (!find_queries(b, a, M * QUERY_TILE)) return;
+    const uint4 *queries = stage_queries<M, GROUPS>(a, b);
+    attended<M, GROUPS> total;
+    NO_UNROLL
+    for (uint32_t split = 0, turn = 0; split < a.splits; split++) {
+        if (first_tile_of(a, b, split) >= b.end_tile) continue;
+        attended<M, GROUPS> y;
+        attend_split<INT8>(y, a, b, queries, split, turn);
+        UNROLL
+        for (int r = 0; r < 2 * M; r++) {
+            float2 factors = merge(total.rows[r], y.rows[r]);
+            UNROLL
+            for (int i = 0; i < 8 * GROUPS; i++) {
+                float &sum = total.sums[r / 2][i / 2][r % 2 * 2 + i % 2];
+                sum = merge_sum(sum, y.sums[r / 2][i / 2][r % 2 * 2 + i % 2], factors);
+            }
+        }
+    }
+    UNROLL
+    for (int r = 0; r < 2 * M; r++) {
+        if (quad() + 8 * r >= b.count) break;
+        float *out = a.out + head_of(a, b, quad() + 8 * r) * a.width, scale = __fdividef(1, total.rows[r].weight);
+        UNROLL
+        for (int i = 0; i < 8 * GROUPS; i++)
+            if (uint32_t at = summed_value(i / 2) + i % 2; at < a.width)
+                out[at] = total.sums[r / 2][i / 2][r % 2 * 2 + i % 2] * scale;
+    }
+}
+
+/* Four values of one query, from every split that had a tile. */
+DEVICE void merge_partials(const attention_args &a, const query_block &b, const float *partials, uint32_t had_tiles,
+                           uint32_t query, uint32_t at)
+{
+    constexpr uint32_t IN_FLIGHT = 8;
+    uint32_t stride = partial_floats(a.groups);
+    softmax total;
+    float sums[4] = {0, 0, 0, 0};
+    NO_UNROLL
+    for (uint32_t first = 0; first < a.splits; first += IN_FLIGHT) {
+        float4 theirs[IN_FLIGHT];
+        float2 rows[IN_FLIGHT];
+        UNROLL
+        for (uint32_t i = 0; i < IN_FLIGHT; i++) {
+            bool present = had_tiles >> (first + i) & 1;
+            const float *from = partials + ((present ? first + i : 0) * QUERY_TILE + query) * stride;
+            theirs[i] = present ? __ldcg(reinterpret_cast<const float4 *>(from + at)) : make_float4(0, 0, 0, 0);
+            rows[i] = present ? __ldcg(reinterpret_cast<const float2 *>(from + stride - 4)) : make_float2(NO_SCORE, 0);
+        }
+        UNROLL
+        for (uint32_t i = 0; i < IN_FLIGHT; i++) {
+            float other[4];
+            unpack(other, theirs[i]);
+            float2 factors = merge(total, {rows[i].x, rows[i].y});
+            UNROLL
+            for (int j = 0; j < 4; j++)
+                sums[j] = merge_sum(sums[j], other[j], factors);
+        }
+    }
+    float *out = a.out + head_of(a, b, query) * a.width, scale = __fdividef(1, total.weight);
+    UNROLL
+    for (uint32_t j = 0; j < 4; j++)
+        if (at + j < a.width) out[at + j] = sums[j] * scale;
+}
+
+/* For few queries: blockIdx.z is the split. */
+template <bool INT8> DEVICE void attend_in_splits(const attention_args &a)
+{
+    constexpr int GROUPS = 2;
+    query_block b;
+    if (!find_queries(b, a, QUERY_TILE) || first_tile_of(a, b, blockIdx.z) >= b.end_tile) return;
+    attended<1, GROUPS> y;
+    uint32_t turn = 0, stride = partial_floats(a.groups), index = blockIdx.x * gridDim.y + blockIdx.y;
+    attend_split<INT8>(y, a, b, stage_queries<1, GROUPS>(a, b), blockIdx.z, turn);
+
+    float *partials = a.partials + (size_t)index * a.splits * QUERY_TILE * stride;
+    UNROLL
+    for (int r = 0; r < 2; r++) {
+        if (quad() + 8 * r >= b.count) break;
+        float *to = partials + (blockIdx.z * QUERY_TILE + quad() + 8 * r) * stride;
+        if (warp() == 0 && member() == 0) store(to + stride - 4, make_float2(y.rows[r].largest, y.rows[r].weight));
+        UNROLL
+        for (int n = 0; n < 4 * GROUPS; n++)
+            if (summed_group(n) < a.groups)
+                store(to + summed_value(n), make_float2(y.sums[0][n][2 * r], y.sums[0][n][2 * r + 1]));
+    }
+    /* A bit for each split with a tile: a run of them, which wraps around. */
+    uint32_t busy = min(b.end_tile - b.first_tile, a.splits);
+    uint64_t run = (((uint64_t)1 << busy) - 1) << b.first_tile % a.splits;
+    uint32_t had_tiles = (uint32_t)((run | run >> a.splits) & (((uint64_t)1 << a.splits) - 1));
+    if (!is_last_to_arrive(a.arrivals + index, busy)) return;
+    NO_UNROLL
+    for (uint32_t i = threadIdx.x; i < b.count * 8 * a.groups; i += ATTEND_THREADS)
+        merge_partials(a, b, partials, had_tiles, i / (8 * a.groups), i % (8 * a.groups) * 4);
+}
+
+/* clang-format off */
+KERNEL(attend_bf16, attention_args, ATTEND_THREADS, 3) { attend_in_splits<false>(a); }
+KERNEL(attend_int8, attention_args, ATTEND_THREADS, 3) { attend_in_splits<true>(a); }
+KERNEL(attend_bf16_wide, attention_args, ATTEND_THREADS, 2) { attend_whole<false, 2, 2>(a); }
+KERNEL(attend_int8_wide, attention_args, ATTEND_THREADS, 2) { attend_whole<true, 2, 2>(a); }
+KERNEL(attend_bf16_512, attention_args, ATTEND_THREADS, 2) { attend_whole<false, 1, 4>(a); }
+KERNEL(attend_int8_512, attention_args, ATTEND_THREADS, 2) { attend_whole<true, 1, 4>(a); }
+/* clang-format on */

@@ -1,0 +1,175 @@
+/* Small pieces that several kernels use. In an mma fragment, a lane's `quad` picks rows and its `member` columns. */
+#pragma once
+
+#include "args.h"
+
+#define UNROLL _Pragma("unroll")
+#define NO_UNROLL _Pragma("unroll 1")
+
+DEVICE uint32_t lane()
+{
+    return threadIdx.x % WARP;
+}
+
+DEVICE uint32_t warp()
+{
+    return threadIdx.x / WARP;
+}
+
+DEVICE uint32_t quad()
+{
+    return lane() / 4;
+}
+
+DEVICE uint32_t member()
+{
+    return lane() % 4;
+}
+
+template <typename T> DEVICE T load(const void *from)
+{
+    return *static_cast<const T *>(from);
+}
+
+/* From global memory that nothing writes during this launch. */
+template <typename T> DEVICE T fetch(const void *from)
+{
+    return __ldg(static_cast<const T *>(from));
+}
+
+template <typename T> DEVICE void store(void *to, T value)
+{
+    *static_cast<T *>(to) = value;
+}
+
+DEVICE void unpack(float *to, float4 v)
+{
+    to[0] = v.x, to[1] = v.y, to[2] = v.z, to[3] = v.w;
+}
+
+DEVICE float4 pack(const float *x)
+{
+    return make_float4(x[0], x[1], x[2], x[3]);
+}
+
+DEVICE uint32_t rows_now(row_count rows)
+{
+    return rows.actual ? fetch<uint32_t>(rows.actual) : rows.most;
+}
+
+DEVICE float from_bf16(uint16_t bits)
+{
+    return __uint_as_float((uint32_t)bits << 16);
+}
+
+DEVICE uint4 pack_bf16(const float (&x)[8])
+{
+    return make_uint4(pack_bf16(x[0], x[1]), pack_bf16(x[2], x[3]), pack_bf16(x[4], x[5]), pack_bf16(x[6], x[7]));
+}
+
+DEVICE uint32_t float_size(uint32_t type)
+{
+    return type == SPRIG_F32 ? 4 : 2;
+}
+
+/* Four values of a float type, aligned to their joint size. */
+DEVICE void fetch_floats(float *to, uint32_t type, const uint8_t *from)
+{
+    if (type == SPRIG_F32) return unpack(to, fetch<float4>(from));
+    uint2 words = fetch<uint2>(from);
+    UNROLL
+    for (int i = 0; i < 4; i++) {
+        uint16_t half = (uint16_t)((i < 2 ? words.x : words.y) >> i % 2 * 16);
+        to[i] = type == SPRIG_F16 ? from_f16(half) : from_bf16(half);
+    }
+}
+
+/* Columns `at` to `at` + 3 of a row, with zeros past its end. ALIGNED promises that 4 divides `width`. */
+template <bool ALIGNED> DEVICE void fetch_four(float *to, const float *row, uint32_t at, uint32_t width)
+{
+    if (ALIGNED) return unpack(to, at < width ? fetch<float4>(row + at) : make_float4(0, 0, 0, 0));
+    UNROLL
+    for (uint32_t i = 0; i < 4; i++)
+        to[i] = at + i < width ? fetch<float>(row + at + i) : 0;
+}
+
+/* Where a float matrix keeps a weight. */
+DEVICE const uint8_t *float_weight(const matrix &m, uint32_t row, uint32_t column)
+{
+    return m.tiles + ((size_t)(row / TILE_ROWS) * m.tiles_across + column / FLOAT_COLUMNS) * m.tile_bytes +
+           (row % TILE_ROWS * FLOAT_COLUMNS + column % FLOAT_COLUMNS) * float_size(m.type);
+}
+
+/* Where an integer tile keeps the scales for a column. Offsets follow them. */
+DEVICE uint32_t scales_offset(const matrix &m, uint32_t bits, uint32_t column)
+{
+    uint32_t group = column >> (__ffs((int)m.group) - 1);
+    return bits / 2 * PLANE_BYTES + group * (1 + m.has_offset) * TILE_ROWS * float_size(m.scale_type);
+}
+
+/* The stored code that stands for zero. 8-bit codes are stored signed, 128 below their value. */
+DEVICE float zero_code(const matrix &m, uint32_t bits)
+{
+    return bits == 8 ? (m.has_offset ? -128.0F : 0.0F) : m.has_offset ? 0.0F : bits == 2 ? 1.0F : 8.0F;
+}
+
+/* A product over 32 columns, of which a lane holds 8 in a row. That is not the order of the fragments, but both sides
+ * share it. `top` is row `quad` of A, `bottom` the row 8 further, and `b` column `quad` of B. */
+DEVICE void mma_bf16_32(float (&c)[4], uint4 top, uint4 bottom, uint4 b)
+{
+    mma_bf16(c, make_uint4(top.x, bottom.x, top.y, bottom.y), make_uint2(b.x, b.y));
+    mma_bf16(c, make_uint4(top.z, bottom.z, top.w, bottom.w), make_uint2(b.z, b.w));
+}
+
+/* Over each run of LANES lanes, all of which get the same bits. */
+template <uint32_t LANES, typename T> DEVICE T sum_across(T x)
+{
+    UNROLL
+    for (uint32_t mask = 1; mask < LANES; mask *= 2)
+        x += shuffle_xor(x, mask);
+    return x;
+}
+
+template <uint32_t LANES> DEVICE float max_across(float x)
+{
+    UNROLL
+    for (uint32_t mask = 1; mask < LANES; mask *= 2)
+        x = fmaxf(x, shuffle_xor(x, mask));
+    return x;
+}
+
+/* A barrier must come between two calls. */
+DEVICE float sum_over_block(float x)
+{
+    SHARED(float, sums, [WARP]);
+    x = sum_across<WARP>(x);
+    if (lane() == 0) sums[warp()] = x;
+    __syncthreads();
+    float total = 0;
+    for (uint32_t i = 0; i < blockDim.x / WARP; i++)
+        total += sums[i];
+    return total;
+}
+
+/* True in the last of `blocks` blocks to get here, which can then read what they all wrote, with __ldcg. */
+DEVICE bool is_last_to_arrive(uint32_t *arrivals, uint32_t blocks)
+{
+    SHARED(uint32_t, earlier, [1]);
+    __threadfence();
+    __syncthreads();
+    if (threadIdx.x == 0) earlier[0] = atomicInc(arrivals, blocks - 1); /* The last one wraps it to zero. */
+    __syncthreads();
+    __threadfence();
+    return earlier[0] == blocks - 1;
+}
+
+DEVICE float sigmoid(float x)
+{
+    return __fdividef(1, 1 + exp2_fast(-1.44269504F * x));
+}
+
+/* As SPRIG_VALUE_QUANTISED says, given the largest magnitude in the group. */
+DEVICE int quantise(float x, float largest)
+{
+    return largest < 1e-30F ? 0 : __float2int_rn(x * (127 / largest));
+}

@@ -1,0 +1,87 @@
+/* Everything that only nvcc can compile. The emulator has its own body for each. */
+#pragma once
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#include <cuda_pipeline_primitives.h>
+#include <stdint.h>
+
+#define DEVICE static __device__ __forceinline__
+#define SHARED(type, name, extent) __shared__ __align__(16) type name extent
+#define KERNEL(name, args, most_threads, least_blocks)                                                                 \
+    extern "C" __global__ void __launch_bounds__(most_threads, least_blocks) name(const __grid_constant__ args a)
+
+/* c += a x b for 16 x 32 by 32 x 8 bytes. b is signed. */
+template <bool SIGNED> DEVICE void mma_int8(int (&c)[4], uint4 a, uint2 b)
+{
+    if (SIGNED)
+        asm volatile("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
+                     "{%0,%1,%2,%3};"
+                     : "+r"(c[0]), "+r"(c[1]), "+r"(c[2]), "+r"(c[3])
+                     : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y));
+    else
+        asm volatile("mma.sync.aligned.m16n8k32.row.col.s32.u8.s8.s32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
+                     "{%0,%1,%2,%3};"
+                     : "+r"(c[0]), "+r"(c[1]), "+r"(c[2]), "+r"(c[3])
+                     : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y));
+}
+
+/* c += a x b for 16 x 16 by 16 x 8. */
+DEVICE void mma_bf16(float (&c)[4], uint4 a, uint2 b)
+{
+    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
+                 "{%0,%1,%2,%3};"
+                 : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+                 : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y));
+}
+
+/* For bytes that are read once, and must not push the activations out of L1. */
+DEVICE uint4 load_streaming(const void *from)
+{
+    uint4 v;
+    asm volatile("ld.global.nc.L1::no_allocate.v4.u32 {%0,%1,%2,%3}, [%4];"
+                 : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+                 : "l"(__cvta_generic_to_global(from)));
+    return v;
+}
+
+DEVICE void prefetch_l2(const void *from)
+{
+    asm volatile("prefetch.global.L2 [%0];" : : "l"(__cvta_generic_to_global(from)));
+}
+
+/* 16 bytes into shared memory, which arrive by this thread's next copy_async_wait. */
+DEVICE void copy_async(void *to, const void *from)
+{
+    __pipeline_memcpy_async(to, from, 16);
+}
+
+DEVICE void copy_async_wait()
+{
+    __pipeline_commit();
+    __pipeline_wait_prior(0);
+}
+
+template <typename T> DEVICE T shuffle_xor(T value, uint32_t mask)
+{
+    return __shfl_xor_sync(0xffffffffU, value, mask);
+}
+
+DEVICE uint32_t pack_bf16(float low, float high)
+{
+    __nv_bfloat162_raw pair = __floats2bfloat162_rn(low, high);
+    return pair.x | (uint32_t)pair.y << 16;
+}
+
+DEVICE float from_f16(uint16_t bits)
+{
+    return __half2float(__ushort_as_half(bits));
+}
+
+/* Exactly 1 at 0, and 0 far below it. */
+DEVICE float exp2_fast(float x)
+{
+    float y;
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x));
+    return y;
+}

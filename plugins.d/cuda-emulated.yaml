@@ -1,0 +1,4 @@
+name: cuda-emulated
+kind: backend
+library: ../cuda-emulated.so
+explicit: true

@@ -1,0 +1,4 @@
+name: cuda
+kind: backend
+library: ../cuda.so
+priority: 30

@@ -1,0 +1,35 @@
+if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    message(STATUS "Leaving out the CUDA emulator: its fibers are written for x86-64")
+    return()
+endif()
+enable_language(CXX)
+set(backend ${PROJECT_SOURCE_DIR}/backends/cuda)
+
+add_library(stand_in OBJECT machine.c mma.c stand_in.c stand_in_memory.c stand_in_stream.c)
+target_include_directories(stand_in PUBLIC . ${backend})
+target_link_libraries(stand_in PUBLIC sprig_headers)
+# These two are the hardware, and the time of every emulated test goes to them.
+set_source_files_properties(machine.c mma.c PROPERTIES COMPILE_OPTIONS "-fno-sanitize=all;-fcf-protection=none")
+
+# Compiles a .cu file as C++, for the emulated machine.
+function(emulate target source)
+    target_sources(${target} PRIVATE ${source})
+    set(options -std=c++17 -include ${CMAKE_CURRENT_SOURCE_DIR}/intrinsics.h -fvisibility=hidden -fno-strict-aliasing
+        -fno-math-errno -fno-exceptions -Wno-unknown-pragmas $<IF:$<BOOL:${SPRIG_SANITIZE}>,-O1,-O2>)
+    set_source_files_properties(${source} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "${options}")
+endfunction()
+
+# With its folder in LD_LIBRARY_PATH, the real plugin finds it too.
+add_library(emulated_driver MODULE)
+emulate(emulated_driver ${backend}/kernels/kernels.cu)
+target_link_libraries(emulated_driver PRIVATE stand_in)
+set_target_properties(emulated_driver PROPERTIES
+    OUTPUT_NAME cuda SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/emulator)
+
+# As sprig_add_plugin would make it, but never installed.
+add_library(plugin_cuda-emulated MODULE flavour.c)
+target_link_libraries(plugin_cuda-emulated PRIVATE cuda_host)
+add_dependencies(plugin_cuda-emulated emulated_driver)
+set_target_properties(plugin_cuda-emulated PROPERTIES
+    PREFIX "" OUTPUT_NAME cuda-emulated LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/sprig)
+configure_file(${PROJECT_SOURCE_DIR}/plugins.d/cuda-emulated.yaml ${PROJECT_BINARY_DIR}/lib/sprig/plugins.d/ COPYONLY)
