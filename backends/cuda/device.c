@@ -88,7 +88,9 @@ sprig_status device_open(const sprig_host *host, const sprig_options *options, s
     *out = NULL;
     sprig_device *d = calloc(1, sizeof *d);
     if (!d) return out_of_memory(err);
-    sprig_status status = driver_load(&d->cu, err);
+    d->prefetches = true;
+    sprig_status status = host->option_flag(options, "prefetch", &d->prefetches, err);
+    if (status == SPRIG_OK) status = driver_load(&d->cu, err);
     if (status == SPRIG_OK) status = choose_card(d, host->option(options, "device"), err);
     if (status == SPRIG_OK) status = start(d, err);
     if (status == SPRIG_OK)

@@ -29,6 +29,7 @@ struct sprig_device {
     CUfunction kernels[KERNEL_COUNT];
     sprig_device_info info;
     uint32_t sm_count, l2_bytes;
+    bool prefetches;
 
     /* Transfers pass through pinned memory, which is handed out in order and taken back by each wait. */
     uint8_t *staging;
@@ -76,6 +77,16 @@ static inline size_t smaller(size_t a, size_t b)
 static inline size_t larger(size_t a, size_t b)
 {
     return a > b ? a : b;
+}
+
+static inline size_t tile_row_bytes(const matrix *m)
+{
+    return (size_t)m->tiles_across * m->tile_bytes;
+}
+
+static inline size_t matrix_bytes(const matrix *m)
+{
+    return divide_up(m->rows, TILE_ROWS) * tile_row_bytes(m);
 }
 
 #define out_of_memory(err) sprig_fail(err, SPRIG_NO_MEMORY, "out of memory")

@@ -5,6 +5,7 @@
 #include <math.h>
 
 enum {
+    PREFETCH_BLOCK_BYTES = 32 << 10,
     MOST_NARROW_ROWS = 32,
     THIN_MOST_ROWS = 64,
     THIN_LEAST_COLUMNS = 512,
@@ -19,7 +20,7 @@ typedef struct site {
     sprig_device *d;
     const sprig_executable *e;
     const op_constants *constants;
-    uint32_t rows;
+    uint32_t index, rows;
 } site;
 
 static void *address_of(const site *s, sprig_value_id id)
@@ -55,10 +56,9 @@ static void launch(const site *s, kernel_id kernel, uint32_t x, uint32_t y, uint
     if (x && y) queue_launch(s->d, kernel, (uint32_t[]){x, y, 1}, threads, args);
 }
 
-static void launch_chunks(const site *s, kernel_id kernel, uint32_t width, uint32_t hadamard, uint32_t rows, void *args)
+static uint32_t row_chunk(uint32_t width, uint32_t hadamard)
 {
-    uint32_t chunk = (uint32_t)larger(hadamard, smaller(LEAST_ROW_CHUNK, round_up(width, 4 * WARP)));
-    launch(s, kernel, divide_up(width, chunk), rows, chunk / 4, args);
+    return (uint32_t)larger(hadamard, smaller(LEAST_ROW_CHUNK, round_up(width, TILE_COLUMNS)));
 }
 
 static void launch_embed(const site *s, const sprig_embed_op *op)
@@ -69,7 +69,25 @@ static void launch_embed(const site *s, const sprig_embed_op *op)
                        .table = op->table->is,
                        .signs = s->constants->arrays[0],
                        .hadamard = op->rotation.block};
-    launch_chunks(s, KERNEL_embed, args.table.columns, args.hadamard, args.rows.most, &args);
+    uint32_t chunk = row_chunk(args.table.columns, args.hadamard);
+    launch(s, KERNEL_embed, divide_up(args.table.columns, chunk), args.rows.most, chunk / 4, &args);
+}
+
+/* Returns how many spare blocks each row needs for it. */
+static uint32_t plan_prefetch(const site *s, sprig_value_id operand, prepare_args *args)
+{
+    const sprig_program *p = s->e->program;
+    if (!s->d->prefetches || s->rows > EXACT_ROWS) return 0;
+    for (uint32_t i = s->index + 1; i < p->op_count && SPRIG_AT(p->ops, i)->kind == SPRIG_OP_MATMUL; i++) {
+        const sprig_matmul_op *next = &SPRIG_AT(p->ops, i)->matmul;
+        if (next->in != operand) continue;
+        const matrix *m = &next->weights[0]->is;
+        size_t most = smaller(s->d->l2_bytes / 3, (size_t)s->d->sm_count * PREFETCH_BLOCK_BYTES);
+        args->upcoming = m->tiles;
+        args->upcoming_bytes = (uint32_t)smaller(matrix_bytes(m), most);
+        break;
+    }
+    return divide_up(args->upcoming_bytes, s->rows * PREFETCH_BLOCK_BYTES);
 }
 
 static void launch_prepare(const site *s, const sprig_prepare_op *op)
@@ -90,7 +108,8 @@ static void launch_prepare(const site *s, const sprig_prepare_op *op)
                          .group = op->operand ? value_of(s->e, op->operand)->group : 0,
                          .epsilon = op->epsilon};
     kernel_id kernel = args.width % 4 || args.norm_width % 4 ? KERNEL_prepare_unaligned : KERNEL_prepare;
-    launch_chunks(s, kernel, args.width, args.hadamard, args.rows.most, &args);
+    uint32_t chunk = row_chunk(args.width, args.hadamard), spare = plan_prefetch(s, op->operand, &args);
+    launch(s, kernel, divide_up(args.width, chunk) + spare, args.rows.most, chunk / 4, &args);
 }
 
 typedef struct matmul_plan {
@@ -101,7 +120,7 @@ typedef struct matmul_plan {
 static matmul_plan plan_matmul(const site *s, const sprig_matmul_op *op, uint32_t tokens)
 {
     bool ternary = true, thin = true;
-    uint32_t rows = 0, threads = SLICES * WARP;
+    uint32_t rows = 0, threads = SLICE_THREADS;
     for (uint32_t i = 0; i < op->count; i++) {
         const matrix *m = &op->weights[i]->is;
         ternary &= m->type == SPRIG_INT2 && m->group == TILE_COLUMNS && m->scale_type == SPRIG_F16 && !m->has_offset;
@@ -260,7 +279,7 @@ static void launch_pick(const site *s, const sprig_pick_op *op)
 void launch_op(sprig_device *d, const sprig_executable *e, uint32_t index, uint32_t rows)
 {
     const sprig_op *op = SPRIG_AT(e->program->ops, index);
-    const site s = {d, e, &e->constants[index], rows};
+    const site s = {d, e, &e->constants[index], index, rows};
     switch (op->kind) {
     case SPRIG_OP_EMBED: launch_embed(&s, &op->embed); break;
     case SPRIG_OP_PREPARE: launch_prepare(&s, &op->prepare); break;

@@ -47,11 +47,6 @@ static sprig_status find_room(sprig_device *d, sprig_weight *weight, size_t byte
     return SPRIG_OK;
 }
 
-static size_t tile_row_bytes(const matrix *m)
-{
-    return (size_t)m->tiles_across * m->tile_bytes;
-}
-
 static uint32_t slice_tile_rows(const matrix *m)
 {
     return (uint32_t)larger(SLICE_BYTES / tile_row_bytes(m), 1);
@@ -96,7 +91,7 @@ sprig_status weight_create(sprig_device *d, const sprig_tensor *tensor, sprig_we
     sprig_weight *weight = calloc(1, sizeof *weight);
     if (!weight) return out_of_memory(err);
     weight->is = tiles_lay_out(tensor);
-    size_t bytes = round_up(divide_up(tensor->rows, TILE_ROWS) * tile_row_bytes(&weight->is), WEIGHT_ALIGNMENT);
+    size_t bytes = round_up(matrix_bytes(&weight->is), WEIGHT_ALIGNMENT);
     sprig_status status = reserve_packing_room(d, &weight->is, err);
     if (status == SPRIG_OK) status = find_room(d, weight, bytes, tensor->name, err);
     if (status == SPRIG_OK) status = weight_reload(d, weight, tensor, 0, tensor->rows, err);

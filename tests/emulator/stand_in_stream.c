@@ -84,10 +84,9 @@ static CUresult run_kernel(const command *c)
 
 static CUresult download(const command *c)
 {
-    memcpy(c->to, c->from, c->bytes);
-    for (size_t i = 0; i < c->bytes / 4; i++) {
-        uint32_t word;
-        memcpy(&word, (const char *)c->to + 4 * i, 4);
+    for (size_t i = 0, count = c->bytes / 4; i < count; i++) {
+        /* A dry run counts down, which passes both for token ids and for logits without ties. */
+        uint32_t word = ((uint32_t *)c->to)[i] = emulated.dry ? (uint32_t)(count - i) : ((const uint32_t *)c->from)[i];
         if ((word >> 16 & 0x7fff) == POISON >> 16) return refuse("a result depends on uninitialised memory");
     }
     return 0;
@@ -98,8 +97,7 @@ static CUresult perform(const command *c)
     struct timespec now;
     switch (c->kind) {
     case COPY:
-        /* A dry run keeps what is small, such as the tokens that a drafter sends and reads back. */
-        if (!emulated.dry || c->bytes < 4096) memcpy(c->to, c->from, c->bytes);
+        if (!emulated.dry) memcpy(c->to, c->from, c->bytes);
         return 0;
     case DOWNLOAD: return download(c);
     case FILL: fill_memory(c->to, c->value, c->bytes); return 0;
@@ -159,6 +157,8 @@ static CUresult transfer(CUstream stream, command_kind kind, void *to, const voi
     TRY(need_memory(from, bytes, from_host));
     if ((uintptr_t)to - (uintptr_t)from < bytes || (uintptr_t)from - (uintptr_t)to < bytes)
         return refuse("a copy overlaps itself");
+    if (((uintptr_t)to | (uintptr_t)from) % 4 || (kind == DOWNLOAD && bytes % 4))
+        return refuse("copies of parts of words are not imitated");
     return enqueue(stream, &(command){.kind = kind, .to = to, .from = from, .bytes = bytes}, NULL);
 }
 

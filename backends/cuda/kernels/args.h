@@ -39,6 +39,7 @@ enum {
     OPERAND_TILE_BYTES = PLANE_BYTES + 5 * TOTALS_BYTES,
 
     SLICES = 4, /* Every matmul sums this many runs of columns apart, and then adds them in order. */
+    SLICE_THREADS = SLICES * WARP,
     WIDE_TOKENS = 64,
     FLOAT_WIDE_TOKENS = 32,
     THIN_WIDE_ROWS = 8,
@@ -118,6 +119,9 @@ typedef struct prepare_args {
     void *operand;
     uint32_t width, norm_width, gate_kind, hadamard, group;
     float epsilon;
+    /* Memory would idle through a narrow pass's prepare, so spare blocks send for the next matmul's first bytes. */
+    const uint8_t *upcoming;
+    uint32_t upcoming_bytes;
 } prepare_args;
 
 typedef struct join_args {

@@ -143,6 +143,7 @@ template <int WIDTH> DEVICE void run_delta(const delta_args &a)
     UNROLL
     for (int i = 0; i < 2 * N; i += 4)
         unpack(state[i / N] + i % N, s.position ? saved[i / 4 * DELTA_THREADS] : make_float4(0, 0, 0, 0));
+    write_log(logs + s.log * a.log_floats, in, s); /* While the state is on its way. */
 
     float out_scale = rsqrtf((float)a.width);
     NO_UNROLL
@@ -187,7 +188,6 @@ template <int WIDTH> DEVICE void run_delta(const delta_args &a)
         }
     }
     if (!s.tentative) store_state(saved, state);
-    write_log(logs + s.log * a.log_floats, in, s);
 }
 
 KERNEL(delta_128, delta_args, DELTA_THREADS, 3)

@@ -77,12 +77,12 @@ template <int N> DEVICE void multiply_floats(const matmul_args &a)
     store_slices(y, b);
 }
 
-KERNEL(matmul_float, matmul_args, SLICES *WARP, 4)
+KERNEL(matmul_float, matmul_args, SLICE_THREADS, 4)
 {
     multiply_floats<1>(a);
 }
 
-KERNEL(matmul_float_wide, matmul_args, SLICES *WARP, 2)
+KERNEL(matmul_float_wide, matmul_args, SLICE_THREADS, 2)
 {
     multiply_floats<FLOAT_WIDE_TOKENS / TILE_TOKENS>(a);
 }
@@ -96,7 +96,7 @@ template <uint32_t ROWS, uint32_t IN_FLIGHT> DEVICE void multiply_thin(const mat
     if (!b.tokens) return;
     const matrix &m = b.is.weights;
     const float *in = static_cast<const float *>(a.in) + (size_t)b.first_token * m.columns;
-    constexpr uint32_t STRIDE = 4 * SLICES * WARP;
+    constexpr uint32_t STRIDE = 4 * SLICE_THREADS;
     float y[TILE_TOKENS][ROWS] = {};
     NO_UNROLL
     for (uint32_t at = 4 * threadIdx.x; at < m.columns; at += IN_FLIGHT * STRIDE) {
@@ -134,12 +134,12 @@ template <uint32_t ROWS, uint32_t IN_FLIGHT> DEVICE void multiply_thin(const mat
     b.is.out[(size_t)(b.first_token + token) * m.rows + row] = total;
 }
 
-KERNEL(matmul_thin, matmul_args, SLICES *WARP, 4)
+KERNEL(matmul_thin, matmul_args, SLICE_THREADS, 4)
 {
     multiply_thin<1, 4>(a);
 }
 
-KERNEL(matmul_thin_wide, matmul_args, SLICES *WARP, 2)
+KERNEL(matmul_thin_wide, matmul_args, SLICE_THREADS, 2)
 {
     multiply_thin<THIN_WIDE_ROWS, 1>(a);
 }

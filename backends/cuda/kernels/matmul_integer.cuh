@@ -8,11 +8,14 @@
 template <int BITS> struct tile_codes {
     uint4 halves[BITS];
 
-    __device__ __forceinline__ void fetch_codes(const uint8_t *tile)
+    /* `shared` if another warp of the block wants the same tile from L1. */
+    __device__ __forceinline__ void fetch_codes(const uint8_t *tile, bool shared)
     {
         UNROLL
-        for (int i = 0; i < BITS; i++)
-            halves[i] = load_streaming(tile + i * PLANE_BYTES / 2 + 16 * lane());
+        for (int i = 0; i < BITS; i++) {
+            const uint8_t *from = tile + i * PLANE_BYTES / 2 + 16 * lane();
+            halves[i] = shared ? fetch<uint4>(from) : load_streaming(from);
+        }
     }
 
     /* Fields are masked where they lie, so the sums of row quad + 8 * p come out too large by 1 / correction(p). */
@@ -59,9 +62,9 @@ struct ternary_tile : tile_codes<2> {
         return TERNARY_TILE_BYTES;
     }
 
-    __device__ __forceinline__ void begin(const matrix &, const uint8_t *tile)
+    __device__ __forceinline__ void begin(const matrix &, const uint8_t *tile, bool shared)
     {
-        fetch_codes(tile);
+        fetch_codes(tile, shared);
         packed_scales = fetch<uint2>(tile + PLANE_BYTES + 8 * quad());
     }
 
@@ -96,9 +99,9 @@ template <int BITS> struct general_tile : tile_codes<BITS> {
         return m.tile_bytes;
     }
 
-    __device__ __forceinline__ void begin(const matrix &m, const uint8_t *tile)
+    __device__ __forceinline__ void begin(const matrix &m, const uint8_t *tile, bool shared)
     {
-        this->fetch_codes(tile);
+        this->fetch_codes(tile, shared);
         uint32_t sector = BITS / 2 * PLANE_BYTES + 32 * lane();
         if (sector < m.tile_bytes) prefetch_l2(tile + sector);
     }
@@ -151,7 +154,7 @@ DEVICE void multiply_runs(tile_sums (&y)[1], const matrix &m, const uint8_t *&we
         TILE tiles[COUNT];
         UNROLL
         for (int i = 0; i < COUNT; i++)
-            tiles[i].begin(m, weights + i * TILE::bytes(m));
+            tiles[i].begin(m, weights + i * TILE::bytes(m), false);
         UNROLL
         for (int i = 0; i < COUNT; i++)
             tiles[i].multiply(y, m, weights + i * TILE::bytes(m), x + i * OPERAND_TILE_BYTES);
@@ -171,7 +174,7 @@ template <typename TILE> DEVICE void multiply_slice(tile_sums (&y)[1], const mat
     if (TILE::IN_FLIGHT > 1) multiply_runs<TILE, 1>(y, m, weights, x, left);
 }
 
-KERNEL(matmul_ternary, matmul_args, SLICES *WARP, 4)
+KERNEL(matmul_ternary, matmul_args, SLICE_THREADS, 4)
 {
     matmul_block b = find_block(a, TILE_TOKENS);
     if (!b.tokens) return;
@@ -180,7 +183,7 @@ KERNEL(matmul_ternary, matmul_args, SLICES *WARP, 4)
     store_slices(y, b);
 }
 
-KERNEL(matmul_integer, matmul_args, SLICES *WARP, 4)
+KERNEL(matmul_integer, matmul_args, SLICE_THREADS, 4)
 {
     matmul_block b = find_block(a, TILE_TOKENS);
     if (!b.tokens) return;
@@ -198,8 +201,12 @@ enum { STAGED_TILES = WIDE_TOKENS / TILE_TOKENS, WARP_TILES = STAGED_TILES / 2, 
 template <int BYTES> DEVICE void stage_operand(uint8_t *to, const uint8_t *from, uint32_t tiles_across)
 {
     NO_UNROLL
-    for (uint32_t at = 16 * threadIdx.x; at < STAGED_TILES * BYTES; at += 16 * blockDim.x)
-        copy_async(to + at, from + at / BYTES * tiles_across * OPERAND_TILE_BYTES + at % BYTES);
+    for (uint32_t tile = warp(); tile < STAGED_TILES; tile += blockDim.x / WARP) {
+        const uint8_t *mine = from + tile * tiles_across * OPERAND_TILE_BYTES + 16 * lane();
+        UNROLL
+        for (uint32_t at = 0; at < BYTES; at += 16 * WARP)
+            if (at + 16 * lane() < BYTES) copy_async(to + tile * BYTES + 16 * lane() + at, mine + at);
+    }
 }
 
 /* A block takes WIDE_TOKENS tokens, and a tile of rows for each pair of warps. While one tile of columns is
@@ -215,7 +222,7 @@ template <typename TILE> DEVICE void multiply_wide(const matmul_args &a, const m
     tile_sums total[WARP_TILES] = {};
     TILE next;
     stage_operand<TILE::OPERAND_BYTES>(stages, x, m.tiles_across);
-    next.begin(m, weights);
+    next.begin(m, weights, true);
     NO_UNROLL
     for (uint32_t at = 0; at < m.tiles_across;) {
         tile_sums y[WARP_TILES] = {};
@@ -227,7 +234,7 @@ template <typename TILE> DEVICE void multiply_wide(const matmul_args &a, const m
             if (at + 1 < m.tiles_across) {
                 stage_operand<TILE::OPERAND_BYTES>(stages + (at + 1) % 2 * STAGE_BYTES,
                                                    x + (at + 1) * OPERAND_TILE_BYTES, m.tiles_across);
-                next.begin(m, weights + TILE::bytes(m));
+                next.begin(m, weights + TILE::bytes(m), true);
             }
             if (busy) tile.multiply(y, m, weights, stages + at % 2 * STAGE_BYTES + token_tile * TILE::OPERAND_BYTES);
         }

@@ -199,9 +199,19 @@ DEVICE void store_quantised(const float (&x)[4], const prepare_args &a)
     if (lane() == 0) store(totals, make_float2(scale, sum));
 }
 
+DEVICE void prefetch_upcoming(const prepare_args &a)
+{
+    uint32_t working = divide_up(a.width, 4 * blockDim.x), spare = gridDim.x - working;
+    uint32_t block = blockIdx.y * spare + blockIdx.x - working, threads = gridDim.y * spare * blockDim.x;
+    NO_UNROLL
+    for (uint32_t at = 64 * (block * blockDim.x + threadIdx.x); at < a.upcoming_bytes; at += 64 * threads)
+        prefetch_l2(a.upcoming + at);
+}
+
 template <bool ALIGNED> DEVICE void prepare_row(const prepare_args &a)
 {
     SHARED(float4, room, [MOST_ROW_THREADS]);
+    if (4 * blockIdx.x * blockDim.x >= a.width) return prefetch_upcoming(a);
     if (blockIdx.y >= rows_now(a.rows)) return;
     uint32_t at = first_column();
     size_t row = (size_t)blockIdx.y * a.width;
