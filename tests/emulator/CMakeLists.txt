@@ -33,3 +33,6 @@ add_dependencies(plugin_cuda-emulated emulated_driver)
 set_target_properties(plugin_cuda-emulated PROPERTIES
     PREFIX "" OUTPUT_NAME cuda-emulated LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/sprig)
 configure_file(${PROJECT_SOURCE_DIR}/plugins.d/cuda-emulated.yaml ${PROJECT_BINARY_DIR}/lib/sprig/plugins.d/ COPYONLY)
+
+sprig_add_test(emulator SOURCES emulator_test.c LIBRARIES stand_in)
+emulate(test_emulator planted.cu)

@@ -1,0 +1,138 @@
+/* The emulator must catch what a card would punish. */
+#include "planted.h"
+#include "stand_in.h"
+#include "support.h"
+
+#include <signal.h>
+#include <stdlib.h>
+
+enum { WORDS = 4 * PLANTED_THREADS, BYTES = 4 * WORDS };
+
+#define WORKS(call) ck_assert_msg((call) == 0, "%s: %s", #call, last_refusal())
+#define REFUSED(call, words)                                                                                           \
+    ck_assert_msg((call) != 0 && strstr(last_refusal(), words), "%s: \"%s\" lacks \"%s\"", #call, last_refusal(), words)
+
+static CUstream stream;
+static CUfunction kernel;
+static CUdeviceptr in, out;
+static uint32_t *host;
+
+static const char *last_refusal(void)
+{
+    const char *text = NULL;
+    (void)cuGetErrorString(DRIVER_INVALID_VALUE, &text);
+    return text;
+}
+
+static void start(void)
+{
+    static const uint64_t image = 0xba55ed50;
+    CUcontext context = NULL;
+    CUmodule module = NULL;
+    void *pinned = NULL;
+    WORKS(cuInit(0));
+    WORKS(cuDevicePrimaryCtxRetain(&context, 0));
+    WORKS(cuCtxSetCurrent(context));
+    WORKS(cuModuleLoadData(&module, &image));
+    WORKS(cuModuleGetFunction(&kernel, module, "reverse"));
+    WORKS(cuStreamCreate(&stream, DRIVER_NON_BLOCKING));
+    WORKS(cuMemAlloc_v2(&in, BYTES));
+    WORKS(cuMemAlloc_v2(&out, BYTES));
+    WORKS(cuMemHostAlloc(&pinned, BYTES, 0));
+    host = pinned;
+    for (uint32_t i = 0; host && i < WORDS; i++)
+        host[i] = i;
+    WORKS(cuMemcpyHtoDAsync_v2(in, host, BYTES, stream));
+}
+
+static CUresult launch(planted_bug bug, uint32_t grid_y, uint32_t threads)
+{
+    reverse_args args = {in, out, bug};
+    return cuLaunchKernel(kernel, 1, grid_y, 1, threads, 1, 1, 0, stream, (void *[]){&args}, NULL);
+}
+
+static CUresult read_back(void)
+{
+    WORKS(cuMemcpyDtoHAsync_v2(host, out, BYTES, stream));
+    return cuStreamSynchronize(stream);
+}
+
+START_TEST(a_sound_kernel_runs_from_a_graph_and_only_by_the_wait)
+{
+    CUgraph graph = NULL;
+    CUgraphExec replay = NULL;
+    emulated.backwards = _i;
+    WORKS(cuStreamBeginCapture_v2(stream, DRIVER_CAPTURE_THIS_THREAD));
+    WORKS(launch(NO_BUG, 1, PLANTED_THREADS));
+    WORKS(cuStreamEndCapture(stream, &graph));
+    WORKS(cuGraphInstantiateWithFlags(&replay, graph, 0));
+    WORKS(cuGraphDestroy(graph));
+    WORKS(cuGraphLaunch(replay, stream));
+    WORKS(cuMemcpyDtoHAsync_v2(host, out, BYTES, stream));
+    ck_assert_uint_eq(host[0], 0);
+    WORKS(cuStreamSynchronize(stream));
+    for (uint32_t i = 0; i < WORDS; i++)
+        ck_assert_uint_eq(host[i], WORDS - 4 - i / 4 * 4 + i % 4);
+    WORKS(cuGraphExecDestroy(replay));
+}
+END_TEST
+
+static const struct {
+    planted_bug bug;
+    const char *words;
+} bugs[] = {{NO_BARRIER, "uninitialised"}, {NO_WAIT, "uninitialised"},     {RESULT_NOT_WRITTEN, "uninitialised"},
+            {MISALIGNED, "misaligned"},    {DIVERGENT_SHUFFLE, "diverge"}, {EARLY_EXIT, "never reach"}};
+
+START_TEST(a_planted_bug_is_caught_in_both_orders)
+{
+    emulated.backwards = _i % 2;
+    WORKS(launch(bugs[_i / 2].bug, 1, PLANTED_THREADS));
+    REFUSED(read_back(), bugs[_i / 2].words);
+}
+END_TEST
+
+START_TEST(a_read_past_the_end_is_fatal)
+{
+    (void)signal(SIGSEGV, SIG_DFL);
+    WORKS(launch(READ_PAST_THE_END, 1, PLANTED_THREADS));
+    (void)read_back();
+}
+END_TEST
+
+START_TEST(the_drivers_rules_are_enforced)
+{
+    uint32_t pageable[WORDS] = {0};
+    CUdeviceptr more = NULL;
+    CUgraph graph = NULL;
+    REFUSED(launch(NO_BUG, 1, 2 * PLANTED_THREADS), "threads");
+    REFUSED(launch(NO_BUG, 0, PLANTED_THREADS), "grid");
+    REFUSED(launch(NO_BUG, 65536, PLANTED_THREADS), "grid");
+    REFUSED(cuMemcpyHtoDAsync_v2(in, pageable, BYTES, stream), "pinned");
+    REFUSED(cuMemcpyDtoDAsync_v2(out + 4, in, BYTES, stream), "within one allocation");
+    REFUSED(cuMemFree_v2(in), "queued");
+    ck_assert_uint_eq(cuMemAlloc_v2(&more, emulated.memory_bytes), DRIVER_OUT_OF_MEMORY);
+
+    WORKS(cuStreamBeginCapture_v2(stream, DRIVER_CAPTURE_THIS_THREAD));
+    REFUSED(cuMemAlloc_v2(&more, BYTES), "capture");
+    REFUSED(cuStreamSynchronize(stream), "capture");
+    WORKS(cuStreamEndCapture(stream, &graph));
+    WORKS(cuGraphDestroy(graph));
+
+    WORKS(cuCtxSetCurrent(NULL));
+    REFUSED(launch(NO_BUG, 1, PLANTED_THREADS), "no context");
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+    Suite *suite = suite_create("emulator");
+    TCase *cases = tcase_create("emulator");
+    tcase_add_checked_fixture(cases, start, NULL);
+    tcase_set_timeout(cases, 60);
+    tcase_add_loop_test(cases, a_sound_kernel_runs_from_a_graph_and_only_by_the_wait, 0, 2);
+    tcase_add_loop_test(cases, a_planted_bug_is_caught_in_both_orders, 0, 2 * sizeof bugs / sizeof bugs[0]);
+    tcase_add_test_raise_signal(cases, a_read_past_the_end_is_fatal, SIGSEGV);
+    tcase_add_test(cases, the_drivers_rules_are_enforced);
+    suite_add_tcase(suite, cases);
+    return suite;
+}

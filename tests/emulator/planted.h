@@ -1,0 +1,23 @@
+#ifndef EMULATOR_PLANTED_H
+#define EMULATOR_PLANTED_H
+
+enum { PLANTED_THREADS = 64 };
+
+typedef enum planted_bug {
+    NO_BUG,
+    NO_BARRIER,
+    NO_WAIT,
+    RESULT_NOT_WRITTEN,
+    MISALIGNED,
+    DIVERGENT_SHUFFLE,
+    EARLY_EXIT,
+    READ_PAST_THE_END
+} planted_bug;
+
+typedef struct reverse_args {
+    const char *in;
+    char *out;
+    planted_bug bug;
+} reverse_args;
+
+#endif
