@@ -19,6 +19,17 @@ if(NOT release OR "${CMAKE_MATCH_1}.${CMAKE_MATCH_2}" VERSION_LESS 11.8)
 endif()
 math(EXPR toolkit "${CMAKE_MATCH_1} * 1000 + ${CMAKE_MATCH_2} * 10")
 
+# nvcc refuses a host compiler that is newer than itself, which must not stop the rest of the build.
+if(NOT SPRIG_NVCC STREQUAL SPRIG_WORKING_NVCC)
+    execute_process(COMMAND ${SPRIG_NVCC} -x cu -arch=compute_80 -ptx -o ${CMAKE_CURRENT_BINARY_DIR}/empty.ptx /dev/null
+        RESULT_VARIABLE failed ERROR_VARIABLE why)
+    if(failed)
+        message(STATUS "Leaving out the cuda backend: ${SPRIG_NVCC} does not work here:\n${why}")
+        return()
+    endif()
+    set(SPRIG_WORKING_NVCC ${SPRIG_NVCC} CACHE INTERNAL "")
+endif()
+
 # Every card gets the same PTX, so the slow half of the compiler runs once.
 execute_process(COMMAND ${SPRIG_NVCC} --list-gpu-code OUTPUT_VARIABLE known)
 set(codes compute_80)

@@ -11,13 +11,12 @@ sprig_status driver_load(driver *out, sprig_error *err)
         const char *name;
         size_t offset;
     } symbols[] = {DRIVER_CALLS(DRIVER_SYMBOL)};
-    void *library = dlopen(flavour.library, RTLD_NOW | RTLD_LOCAL);
+    void *library = flavour.open_library();
     if (!library) return sprig_fail(err, SPRIG_UNAVAILABLE, "no NVIDIA driver was found (%s)", dlerror());
     for (size_t i = 0; i < sizeof symbols / sizeof symbols[0]; i++) {
         void *function = dlsym(library, symbols[i].name);
         if (!function)
-            return sprig_fail(err, SPRIG_UNAVAILABLE, "the NVIDIA driver is too old: %s lacks %s", flavour.library,
-                              symbols[i].name);
+            return sprig_fail(err, SPRIG_UNAVAILABLE, "the NVIDIA driver is too old: it lacks %s", symbols[i].name);
         memcpy((char *)out + symbols[i].offset, &function, sizeof function);
     }
     CUresult result = out->init(0);

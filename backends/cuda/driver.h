@@ -89,7 +89,8 @@ typedef struct driver {
 
 /* What tells the plugin from its emulated twin. Each of them links one definition. */
 typedef struct cuda_flavour {
-    const char *name, *description, *library;
+    const char *name, *description;
+    void *(*open_library)(void); /* As dlopen. */
     const void *kernels;
     int toolkit; /* The version of CUDA that compiled the kernels, as the driver numbers them. */
 } cuda_flavour;

@@ -1,6 +1,8 @@
 /* The real plugin, with the compiled kernels inside it. */
 #include "driver.h"
 
+#include <dlfcn.h>
+
 __asm__(".pushsection .rodata\n"
         ".balign 16\n"
         "compiled_kernels:\n"
@@ -8,5 +10,10 @@ __asm__(".pushsection .rodata\n"
         ".popsection\n");
 extern const char compiled_kernels[] __attribute__((visibility("hidden")));
 
-const cuda_flavour flavour = {"cuda", "Tensor-core kernels for NVIDIA RTX 30 and newer", "libcuda.so.1",
-                              compiled_kernels, TOOLKIT};
+static void *open_library(void)
+{
+    return dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+}
+
+const cuda_flavour flavour = {"cuda", "Tensor-core kernels for NVIDIA RTX 30 and newer", open_library, compiled_kernels,
+                              TOOLKIT};

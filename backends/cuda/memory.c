@@ -47,7 +47,6 @@ static const void *convolution(allocator *a, const sprig_delta_op *op)
 
 static op_constants send_constants(allocator *a, const sprig_op *op)
 {
-    const sprig_cache *cache = a->e->program->cache;
     switch (op->kind) {
     case SPRIG_OP_EMBED:
         return (op_constants){{constant(a, op->embed.rotation.signs, value_of(a->e, op->embed.out)->width)}};
@@ -55,12 +54,12 @@ static op_constants send_constants(allocator *a, const sprig_op *op)
         return (op_constants){{constant(a, op->prepare.gains, op->prepare.norm_width * sizeof(float)),
                                constant(a, op->prepare.rotation.signs, value_of(a->e, op->prepare.in)->width)}};
     case SPRIG_OP_DELTA: {
-        size_t bytes = cache->shape.value_heads * sizeof(float);
+        size_t bytes = value_of(a->e, op->delta.alpha)->width * sizeof(float);
         return (op_constants){
             {convolution(a, &op->delta), constant(a, op->delta.decay, bytes), constant(a, op->delta.bias, bytes)}};
     }
     case SPRIG_OP_ATTENTION: {
-        size_t bytes = cache->shape.head_width * sizeof(float);
+        size_t bytes = a->e->program->cache->shape.head_width * sizeof(float);
         return (op_constants){{constant(a, op->attention.query_gains, bytes),
                                constant(a, op->attention.key_gains, bytes),
                                constant(a, op->attention.frequencies, op->attention.rotary_width / 2 * sizeof(float))}};
@@ -102,7 +101,7 @@ static void take_workspace(allocator *a)
 sprig_status executable_allocate(sprig_device *d, sprig_executable *e, sprig_error *err)
 {
     const sprig_program *p = e->program;
-    size_t pages = p->cache ? (size_t)p->max_segments * divide_up(p->max_positions, SPRIG_PAGE_ROWS) : 0;
+    size_t pages = (size_t)p->max_segments * divide_up(p->max_positions, SPRIG_PAGE_ROWS);
     size_t pass_bytes = pages_offset(p) + pages * sizeof(uint32_t);
     size_t most_owned =
         1 + p->storage_count + (p->op_count * sizeof(op_constants) + sizeof(workspace)) / sizeof(void *);

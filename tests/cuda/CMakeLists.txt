@@ -1,7 +1,9 @@
 foreach(suite compiled counts emulated)
     sprig_add_pytest(cuda_${suite} test_${suite}.py)
 endforeach()
+# SPRIG_EMULATE_EVERYTHING needs it.
+set_tests_properties(cuda_emulated PROPERTIES TIMEOUT 10800)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-    sprig_add_test(cuda_models SOURCES models_test.c LIBRARIES sprig_core)
+    sprig_add_test(cuda_models SOURCES models_test.c LIBRARIES sprig)
 endif()

@@ -15,7 +15,10 @@ set_source_files_properties(machine.c mma.c PROPERTIES COMPILE_OPTIONS "-fno-san
 function(emulate target source)
     target_sources(${target} PRIVATE ${source})
     set(options -std=c++17 -include ${CMAKE_CURRENT_SOURCE_DIR}/intrinsics.h -fvisibility=hidden -fno-strict-aliasing
-        -fno-math-errno -fno-exceptions -Wno-unknown-pragmas $<IF:$<BOOL:${SPRIG_SANITIZE}>,-O1,-O2>)
+        -fno-math-errno -fno-exceptions -Wno-unknown-pragmas -O2)
+    if(SPRIG_SANITIZE)
+        list(APPEND options -O1 -g1)
+    endif()
     set_source_files_properties(${source} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "${options}")
 endfunction()
 
