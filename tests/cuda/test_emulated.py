@@ -30,7 +30,7 @@ def cli_tests(order, *words):
         pytest.skip(f"all of {words[0]} was skipped")
 
 
-@pytest.mark.parametrize("order", [pytest.param(order, marks=[slow] if SANITIZED else []) for order in ORDERS])
+@pytest.mark.parametrize("order", [pytest.param("forwards", marks=[slow] if SANITIZED else []), "backwards"])
 def test_the_conformance_suite(order):
     result = report("check", *EMULATED, env={"CUDA_EMULATOR_ORDER": order})
     assert result["failed"] == 0 and result["passed"] > 60
