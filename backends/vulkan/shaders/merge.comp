@@ -1,0 +1,38 @@
+#version 450
+// Joins the splits of one head of one row, in the order of their first pages.
+#extension GL_GOOGLE_include_directive : require
+#include "common.glsl"
+#include "bundle.glsl"
+
+const uint THREADS = 64, QUADS = PADDED / 4, BATCH = 4;
+layout(local_size_x = THREADS) in;
+shared vec2 marks[ATTENTION_SPLITS]; // Each split's largest score and total weight.
+
+void main()
+{
+    open_bundle();
+    uint head = WORKGROUP.x % args.layer.heads, row = WORKGROUP.x / args.layer.heads;
+    if (row >= row_count) return;
+    uvec2 range = visible(row);
+    uint first_page = range.x / PAGE_ROWS, count = min(divide_up(range.y, PAGE_ROWS) - first_page, ATTENTION_SPLITS);
+    if (THREAD < count) marks[THREAD] = partial_of(row, head, (first_page + THREAD) % ATTENTION_SPLITS).at[QUADS].xy;
+    barrier();
+
+    float largest = NO_SCORE;
+    for (uint i = 0; i < count; i++)
+        largest = max(largest, marks[i].x);
+    Floats result = float_row(args.result, first_row + row, args.layer.heads * args.width);
+    for (uint quad = THREAD; quad < QUADS; quad += THREADS) {
+        vec4 sum = vec4(0);
+        float total = 0;
+        for (uint first = 0; first < count; first += BATCH) {
+            UNROLLED (j, BATCH) {
+                uint i = min(first + j, count - 1);
+                float share = first + j < count ? exp2(marks[i].x - largest) : 0;
+                sum += share * partial_of(row, head, (first_page + i) % ATTENTION_SPLITS).at[quad];
+                total += share * marks[i].y;
+            }
+        }
+        UNROLLED (j, 4) if (4 * quad + j < args.width) result.at[head * args.width + 4 * quad + j] = sum[j] / total;
+    }
+}

@@ -1,0 +1,166 @@
+// The arithmetic that matvec.comp and matmul.comp share, so that a row has the same bits from either.
+//
+// Columns are cut into blocks. A block gives one term for each weight row and token, and the terms are added in the
+// order of the blocks. Each shader is compiled three times: with FLOATS, with INTEGER_DOT, and with neither.
+#include "weights.glsl"
+ARGUMENTS(matmul_arguments);
+
+layout(constant_id = 4) const uint TOKENS = NARROW_TOKENS;
+layout(constant_id = 5) const uint ALIGNED = 1; // Rows of float activations start at multiples of 16 bytes.
+
+// A token's activations for a block are PARTS loads of 16 bytes.
+#ifdef FLOATS
+const uint BLOCK = 32;
+#else
+const uint BLOCK = 128;
+#endif
+const uint PARTS = 8, BLOCK_UNITS = BLOCK / 16 * PLANES;
+
+matmul_product product;
+uvec2 tile, source; // `source` is the workgroup's first token.
+uint quad, last_token;
+vec4 terms[NARROW_TOKENS];
+
+// The kernel's own way to a block's codes and activations.
+uvec4 block_unit(uint block, uint unit);
+uvec4 block_part(uint block, uint token, uint part);
+
+// Finds the matrix that a workgroup of `rows` weight rows belongs to, and returns its number there.
+uint choose_product(uint rows, uint tokens)
+{
+    uint number = WORKGROUP.x;
+    product = args.products[0];
+    UNROLLED (i, MATMUL_PRODUCTS - 1) {
+        uint count = divide_up(product.rows, rows);
+        if (number >= count) {
+            number -= count;
+            product = args.products[i + 1];
+        }
+    }
+    source = row_at(args.source, WORKGROUP.y * tokens, args.source_bytes);
+    last_token = args.tokens - 1 - WORKGROUP.y * tokens;
+    return number;
+}
+
+void store_quad(uint token, uint first_row, vec4 totals)
+{
+    Floats result = Floats(row_at(product.result, token, product.result_bytes));
+    UNROLLED (r, 4) if (token < args.tokens && first_row + r < product.rows) result.at[first_row + r] = totals[r];
+}
+
+#ifdef FLOATS
+
+uvec4 load_part(uint block, uint token, uint part)
+{
+    uint row = min(token, last_token) * (args.source_bytes / 4), column = block * BLOCK + 4 * part;
+    if (ALIGNED != 0) return Words4(source).at[(row + column) / 4];
+    uvec4 x;
+    UNROLLED (i, 4) x[i] = column + i < args.columns ? Words(source).at[row + column + i] : 0;
+    return x;
+}
+
+void find_terms(uint block, uint first_token)
+{
+    UNROLLED (t, TOKENS) terms[t] = vec4(0);
+    for (uint part = 0; part < PARTS; part++) {
+        vec4 weights[4];
+        UNROLLED (c, 4) weights[c] = float_column(block_unit(block, (4 * part + c) * BITS / 32), c);
+        UNROLLED (t, TOKENS) {
+            vec4 x = uintBitsToFloat(block_part(block, first_token + t, part));
+            UNROLLED (c, 4) terms[t] = exact_fma(weights[c], vec4(x[c]), terms[t]);
+        }
+    }
+}
+
+#else
+
+#ifdef INTEGER_DOT
+// OpSDot on packed bytes, which this compiler has no name for.
+spirv_instruction(extensions = ["SPV_KHR_integer_dot_product"], capabilities = [6018, 6019], id = 4450)
+int packed_dot(uint a, uint b, spirv_literal int format);
+
+#define Bytes uint
+#define Sums ivec4
+#define unpack_codes(word) (word)
+#define unpack_activations(word) (word)
+
+int add_dot(int sum, uint a, uint b)
+{
+    return sum + packed_dot(a, b, 0);
+}
+#else
+// Floats multiply at full rate on every card, and these sums stay below 2^24, so they are exact too.
+#define Bytes vec4
+#define Sums vec4
+#define unpack_codes(word) (BITS == 8 ? signed_bytes(word) : vec4(uvec4(word) >> uvec4(0, 8, 16, 24) & 0xff))
+#define unpack_activations(word) signed_bytes(word)
+
+float add_dot(float sum, vec4 a, vec4 b)
+{
+    return sum + a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w;
+}
+#endif
+
+const uint SOURCE_GROUP = TYPE == INT2 ? GROUP : 32;
+// The columns over which both scales hold.
+const uint SPAN = GROUP < SOURCE_GROUP ? GROUP : SOURCE_GROUP, STEP_PARTS = SPAN < 32 ? 1 : 2;
+Sums sums[NARROW_TOKENS];
+
+uvec4 load_part(uint block, uint token, uint part)
+{
+    return Words4(source).at[min(token, last_token) * (args.source_bytes / 16) + block * PARTS + part];
+}
+
+void add_part(uint block, uint first_token, uint part)
+{
+    uvec4 planes[4], x[NARROW_TOKENS];
+    UNROLLED (p, PLANES) planes[p] = block_unit(block, part * PLANES + p);
+    UNROLLED (t, TOKENS) x[t] = block_part(block, first_token + t, part);
+    UNROLLED (w, 4) {
+        Bytes codes[4];
+        UNROLLED (r, 4) {
+            uint word = row_codes(planes[r * BITS / 8][w], r);
+            codes[r] = unpack_codes(word);
+        }
+        UNROLLED (t, TOKENS) {
+            Bytes activations = unpack_activations(x[t][w]);
+            UNROLLED (r, 4) sums[t][r] = add_dot(sums[t][r], codes[r], activations);
+        }
+    }
+}
+
+// `group` is the scale and the sum of the activations' codes. Spans of 16 have no zero or offset to need the sum.
+vec4 add_span(vec4 term, vec4 dots, vec4 scales, vec4 offsets, vec2 group)
+{
+    precise vec4 weighted = scales * (ZERO != 0 ? dots - ZERO * group.y : dots);
+    if (HAS_OFFSET != 0) weighted += offsets * group.y;
+    precise vec4 result = SPAN == BLOCK ? weighted * group.x : term + weighted * group.x;
+    return result;
+}
+
+void find_terms(uint block, uint first_token)
+{
+    UNROLLED (t, TOKENS) terms[t] = vec4(0);
+    uint spans = SPAN == BLOCK ? 1 : min(BLOCK, args.columns - block * BLOCK) / SPAN;
+    Floats2 groups = Floats2(advance(source, args.columns));
+    for (uint span = 0; span < spans; span++) {
+        uint column = block * BLOCK + span * SPAN;
+        vec4 scales = load_scales(tile, quad, args.columns, column / GROUP);
+        vec4 offsets = HAS_OFFSET != 0 ? load_offsets(tile, quad, args.columns, column / GROUP) : vec4(0);
+        UNROLLED (t, TOKENS) sums[t] = Sums(0);
+        for (uint part = 0; part < SPAN / 16; part += STEP_PARTS)
+            UNROLLED (i, STEP_PARTS) add_part(block, first_token, span * (SPAN / 16) + part + i);
+        UNROLLED (t, TOKENS) {
+            uint row = min(first_token + t, last_token) * (args.source_bytes / 8);
+            terms[t] = add_span(terms[t], vec4(sums[t]), scales, offsets, groups.at[row + column / SOURCE_GROUP]);
+        }
+    }
+}
+
+#endif
+
+vec4 add_term(vec4 total, vec4 term)
+{
+    precise vec4 result = total + term;
+    return result;
+}

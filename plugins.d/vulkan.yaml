@@ -1,0 +1,4 @@
+name: vulkan
+kind: backend
+library: ../vulkan.so
+priority: 20
