@@ -9,7 +9,7 @@ const uint THREADS = PAGE_ROWS * ATTENTION_HEADS;
 layout(local_size_x = THREADS) in;
 layout(constant_id = 2) const uint ROWS = 1;
 const uint QUADS = PADDED / 4, EACH = (QUADS + PAGE_ROWS - 1) / PAGE_ROWS;
-const uint BATCH = 4; // Loads that are in flight together.
+const uint BATCH = ROWS == 1 ? 16 : 4; // Loads that are in flight together.
 
 shared vec4 queries[ROWS * ATTENTION_HEADS * QUADS];
 shared float scores[ROWS * THREADS], weights[ROWS * THREADS];
@@ -24,15 +24,35 @@ bool sees(uint row, uint position)
     return position >= ranges[row].x && position < ranges[row].y;
 }
 
+struct key_group {
+    uvec4 codes[4];
+    float scale;
+};
+
+key_group load_keys(uvec2 keys, uint group)
+{
+    key_group loaded;
+    loaded.scale = IS_INT8 != 0 ? kv_scales(keys).at[group * PAGE_ROWS + lane] : 1;
+    UNROLLED (i, 4) {
+        uint at = (4 * group + i) * PAGE_ROWS + lane;
+        loaded.codes[i] = IS_INT8 != 0 ? Words2(keys).at[at].xxyy : Words4(keys).at[at];
+    }
+    return loaded;
+}
+
+// The next 32 values of the key are on their way while these are used.
 void score(uvec2 keys, uint start)
 {
     vec4 dots[ROWS];
     UNROLLED (r, ROWS) dots[r] = vec4(0);
-    for (uint group = 0; group < PADDED / 32; group++) {
-        float scale = IS_INT8 != 0 ? kv_scales(keys).at[group * PAGE_ROWS + lane] : 1;
+    key_group next = load_keys(keys, 0);
+    [[dont_unroll]] for (uint group = 0; group < PADDED / 32; group++) {
+        key_group current = next;
+        next = load_keys(keys, min(group + 1, PADDED / 32 - 1));
         UNROLLED (i, 4) {
-            uint eight = 4 * group + i, at = eight * PAGE_ROWS + lane;
-            uvec4 codes = IS_INT8 != 0 ? Words2(keys).at[at].xxyy : Words4(keys).at[at];
+            uint eight = 4 * group + i;
+            uvec4 codes = current.codes[i];
+            float scale = current.scale;
             precise vec4 low = IS_INT8 != 0 ? signed_bytes(codes.x) * scale : from_bf16(codes.xy);
             precise vec4 high = IS_INT8 != 0 ? signed_bytes(codes.z) * scale : from_bf16(codes.zw);
             UNROLLED (r, ROWS) {
@@ -52,7 +72,7 @@ void weigh(uint start)
 {
     float highest[ROWS];
     UNROLLED (r, ROWS) highest[r] = largest[r];
-    for (uint first = 0; first < PAGE_ROWS; first += BATCH)
+    [[dont_unroll]] for (uint first = 0; first < PAGE_ROWS; first += BATCH)
         UNROLLED (r, ROWS) UNROLLED (i, BATCH)
             highest[r] = max(highest[r], scores[r * THREADS + team * PAGE_ROWS + first + i]);
     UNROLLED (r, ROWS) {
@@ -80,7 +100,7 @@ vec4 load_value(uvec2 values, uint place, uint quad)
 // What a row does not see may hold anything, so a weight of zero is not enough to keep it out.
 void add_values(uvec2 values, uint start, uint from, uint to, bool all_seen)
 {
-    for (uint first = from / BATCH * BATCH; first < to; first += BATCH) {
+    [[dont_unroll]] for (uint first = from / BATCH * BATCH; first < to; first += BATCH) {
         vec4 loaded[BATCH * EACH];
         UNROLLED (i, BATCH * EACH)
             loaded[i] = load_value(values, first + i / EACH, min(i % EACH * PAGE_ROWS + lane, QUADS - 1));

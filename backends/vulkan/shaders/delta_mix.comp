@@ -34,7 +34,7 @@ void main()
                 newest = conv_input(segment.keep + own + tap, channel);
                 sum += newest * Floats(args.conv).at[channel * TAPS + tap];
             }
-            if (tentative) logged_inputs(segment.written_log, logged).at[channel] = newest;
+            if (tentative) Floats(logged_inputs(segment.written_log, logged)).at[channel] = newest;
         }
         x[i] = sum * sigmoid(sum);
         squares += x[i] * x[i];

@@ -20,7 +20,7 @@ void move_history(uint committed)
     uint threads = args.value_heads * QUADS * THREADS;
     for (uint channel = WORKGROUP.x * THREADS + THREAD; channel < channel_count(); channel += threads)
         for (uint row = 0; row + 1 < args.taps; row++)
-            history(row).at[channel] = conv_input(row + committed, channel);
+            Floats(history(row)).at[channel] = conv_input(row + committed, channel);
 }
 
 uvec2 mixed_row(uint step, uint committed)

@@ -28,5 +28,5 @@ void main()
     float factor = hadamard(count, args.block);
     Floats result = float_row(args.result, WORKGROUP.y, args.columns);
     for (uint i = THREAD; i < count; i += THREADS)
-        result.at[first + i] = apply_sign(factor * piece[i], args.signs, first + i);
+        result.at[first + i] = factor * piece[i] * (given(args.signs) ? load_sign(args.signs, first + i) : 1);
 }

@@ -9,9 +9,23 @@ const uint SLICES = 16, THREADS = SLICES * QUADS;
 layout(local_size_x = THREADS) in;
 shared vec4 round_terms[TOKENS * THREADS];
 
+// A narrow matrix has too few threads to hide the latency of memory, so where registers allow, a thread asks for its
+// whole block at once. The units are used in order, and so are kept as a queue that needs no indexing.
+const bool LOADS_AHEAD = BITS == 2 && TOKENS <= 4;
+uvec4 ahead[PARTS];
+
+void load_ahead(uint block)
+{
+    uint last = GROUP == BLOCK ? PARTS - 1 : args.columns / 16 - 1 - block * PARTS;
+    UNROLLED (i, PARTS) ahead[i] = load_unit(tile, quad, block * PARTS + min(i, last));
+}
+
 uvec4 block_unit(uint block, uint unit)
 {
-    return load_unit(tile, quad, block * BLOCK_UNITS + unit);
+    if (!LOADS_AHEAD) return load_unit(tile, quad, block * BLOCK_UNITS + unit);
+    uvec4 next = ahead[0];
+    UNROLLED (i, PARTS - 1) ahead[i] = ahead[i + 1];
+    return next;
 }
 
 uvec4 block_part(uint block, uint token, uint part)
@@ -27,6 +41,7 @@ void main()
     vec4 total = vec4(0); // The threads of slice t add up token t.
     for (uint first = 0; first < blocks; first += SLICES) {
         if (first + slice < blocks) {
+            if (LOADS_AHEAD) load_ahead(first + slice);
             find_terms(first + slice, 0);
             UNROLLED (t, TOKENS) round_terms[t * THREADS + THREAD] = terms[t];
         }

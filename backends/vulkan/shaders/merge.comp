@@ -4,7 +4,7 @@
 #include "common.glsl"
 #include "bundle.glsl"
 
-const uint THREADS = 64, QUADS = PADDED / 4, BATCH = 4;
+const uint THREADS = 64, QUADS = PADDED / 4, BATCH = 8;
 layout(local_size_x = THREADS) in;
 shared vec2 marks[ATTENTION_SPLITS]; // Each split's largest score and total weight.
 
@@ -15,22 +15,25 @@ void main()
     if (row >= row_count) return;
     uvec2 range = visible(row);
     uint first_page = range.x / PAGE_ROWS, count = min(divide_up(range.y, PAGE_ROWS) - first_page, ATTENTION_SPLITS);
-    if (THREAD < count) marks[THREAD] = partial_of(row, head, (first_page + THREAD) % ATTENTION_SPLITS).at[QUADS].xy;
+    vec2 mark = vec2(NO_SCORE, 0);
+    if (THREAD < count) mark = partial_of(row, head, (first_page + THREAD) % ATTENTION_SPLITS).at[QUADS].xy;
+    if (THREAD < ATTENTION_SPLITS) marks[THREAD] = mark;
     barrier();
 
     float largest = NO_SCORE;
-    for (uint i = 0; i < count; i++)
-        largest = max(largest, marks[i].x);
+    UNROLLED (i, ATTENTION_SPLITS) largest = max(largest, marks[i].x);
     Floats result = float_row(args.result, first_row + row, args.layer.heads * args.width);
     for (uint quad = THREAD; quad < QUADS; quad += THREADS) {
         vec4 sum = vec4(0);
         float total = 0;
         for (uint first = 0; first < count; first += BATCH) {
+            vec4 loaded[BATCH];
+            UNROLLED (j, BATCH)
+                loaded[j] = partial_of(row, head, (first_page + min(first + j, count - 1)) % ATTENTION_SPLITS).at[quad];
             UNROLLED (j, BATCH) {
-                uint i = min(first + j, count - 1);
-                float share = first + j < count ? exp2(marks[i].x - largest) : 0;
-                sum += share * partial_of(row, head, (first_page + i) % ATTENTION_SPLITS).at[quad];
-                total += share * marks[i].y;
+                float share = exp2(marks[first + j].x - largest);
+                sum += share * loaded[j];
+                total += share * marks[first + j].y;
             }
         }
         UNROLLED (j, 4) if (4 * quad + j < args.width) result.at[head * args.width + 4 * quad + j] = sum[j] / total;

@@ -5,10 +5,10 @@ layout(local_size_x = THREADS) in;
 layout(constant_id = 4) const uint PIECE = 1024;
 shared float piece[PIECE];
 
-float apply_sign(float x, uvec2 signs, uint column)
+// The signs are bytes of +1 or -1.
+float load_sign(uvec2 signs, uint column)
 {
-    if (!given(signs)) return x;
-    return (Words(signs).at[column / 4] >> (8 * (column % 4)) & 0x80) != 0 ? -x : x;
+    return float(bitfieldExtract(int(Words(signs).at[column / 4]), int(8 * (column % 4)), 8));
 }
 
 // Returns the factor that the results still lack. There is a barrier at each end.

@@ -56,16 +56,13 @@ void fill_piece()
 {
     for (uint i = THREAD; i < count; i += BATCH * THREADS) {
         uvec4 places = i + THREADS * uvec4(0, 1, 2, 3), columns = first + min(places, count - 1);
-        vec4 sums = load_sums(columns), x = sums;
-        if (args.norm_width != 0) {
-            x *= load_batch(Floats(args.gains), columns % args.norm_width);
-            UNROLLED (j, BATCH) x[j] *= piece[places[j]];
-        }
-        if (given(args.gate)) {
-            vec4 gate = load_batch(row_of(args.gate), columns);
-            UNROLLED (j, BATCH) x[j] *= sigmoid(gate[j]) * (args.gate_is_silu != 0 ? gate[j] : 1);
-        }
-        UNROLLED (j, BATCH) piece[places[j]] = apply_sign(x[j], args.signs, columns[j]);
+        vec4 gains = args.norm_width != 0 ? load_batch(Floats(args.gains), columns % args.norm_width) : vec4(1);
+        vec4 gate = given(args.gate) ? load_batch(row_of(args.gate), columns) : vec4(0), signs = vec4(1);
+        if (given(args.signs)) UNROLLED (j, BATCH) signs[j] = load_sign(args.signs, columns[j]);
+        vec4 sums = load_sums(columns), x = sums * gains;
+        if (args.norm_width != 0) UNROLLED (j, BATCH) x[j] *= piece[places[j]];
+        if (given(args.gate)) UNROLLED (j, BATCH) x[j] *= sigmoid(gate[j]) * mix(1, gate[j], args.gate_is_silu != 0);
+        UNROLLED (j, BATCH) piece[places[j]] = x[j] * signs[j];
         store_batch(args.sum, places, sums);
         store_batch(args.plain, places, x);
     }

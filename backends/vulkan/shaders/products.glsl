@@ -103,8 +103,19 @@ float add_dot(float sum, vec4 a, vec4 b)
 
 const uint SOURCE_GROUP = TYPE == INT2 ? GROUP : 32;
 // The columns over which both scales hold.
-const uint SPAN = GROUP < SOURCE_GROUP ? GROUP : SOURCE_GROUP, STEP_PARTS = SPAN < 32 ? 1 : 2;
+const uint SPAN = GROUP < SOURCE_GROUP ? GROUP : SOURCE_GROUP;
+// Two parts at a time let their loads overlap, but with many tokens they take too many registers.
+const uint STEP_PARTS = SPAN < 32 || TOKENS == NARROW_TOKENS ? 1 : 2;
 Sums sums[NARROW_TOKENS];
+
+// A field that can stay below 128 where it lies in its byte is not shifted down. That multiplies its row's sums by a
+// power of two, which is divided out exactly.
+const vec4 FIELD_FACTORS = vec4(1, 0.25, 0.0625, 1);
+
+uint field_codes(uint word, uint row)
+{
+    return BITS == 2 && row < 3 ? word & 0x03030303 << 2 * row : row_codes(word, row);
+}
 
 uvec4 load_part(uint block, uint token, uint part)
 {
@@ -119,7 +130,7 @@ void add_part(uint block, uint first_token, uint part)
     UNROLLED (w, 4) {
         Bytes codes[4];
         UNROLLED (r, 4) {
-            uint word = row_codes(planes[r * BITS / 8][w], r);
+            uint word = field_codes(planes[r * BITS / 8][w], r);
             codes[r] = unpack_codes(word);
         }
         UNROLLED (t, TOKENS) {
@@ -132,6 +143,7 @@ void add_part(uint block, uint first_token, uint part)
 // `group` is the scale and the sum of the activations' codes. Spans of 16 have no zero or offset to need the sum.
 vec4 add_span(vec4 term, vec4 dots, vec4 scales, vec4 offsets, vec2 group)
 {
+    if (BITS == 2) dots *= FIELD_FACTORS;
     precise vec4 weighted = scales * (ZERO != 0 ? dots - ZERO * group.y : dots);
     if (HAS_OFFSET != 0) weighted += offsets * group.y;
     precise vec4 result = SPAN == BLOCK ? weighted * group.x : term + weighted * group.x;
@@ -145,11 +157,13 @@ void find_terms(uint block, uint first_token)
     Floats2 groups = Floats2(advance(source, args.columns));
     for (uint span = 0; span < spans; span++) {
         uint column = block * BLOCK + span * SPAN;
-        vec4 scales = load_scales(tile, quad, args.columns, column / GROUP);
-        vec4 offsets = HAS_OFFSET != 0 ? load_offsets(tile, quad, args.columns, column / GROUP) : vec4(0);
+        // Early to hide their latency, unless registers are short.
+        vec4 scales = TOKENS < NARROW_TOKENS ? load_scales(tile, quad, args.columns, column / GROUP) : vec4(0);
         UNROLLED (t, TOKENS) sums[t] = Sums(0);
         for (uint part = 0; part < SPAN / 16; part += STEP_PARTS)
             UNROLLED (i, STEP_PARTS) add_part(block, first_token, span * (SPAN / 16) + part + i);
+        if (TOKENS == NARROW_TOKENS) scales = load_scales(tile, quad, args.columns, column / GROUP);
+        vec4 offsets = HAS_OFFSET != 0 ? load_offsets(tile, quad, args.columns, column / GROUP) : vec4(0);
         UNROLLED (t, TOKENS) {
             uint row = min(first_token + t, last_token) * (args.source_bytes / 8);
             terms[t] = add_span(terms[t], vec4(sums[t]), scales, offsets, groups.at[row + column / SOURCE_GROUP]);

@@ -1,4 +1,5 @@
 // Sums and maxima over runs of `lanes` neighbouring threads, a power of two. The whole workgroup must call.
+// Values are chosen with mix, as a branch around each load would make the loads wait for each other.
 
 const uint FAN_IN = 16;
 shared float lane_values[THREADS], lane_parts[THREADS / FAN_IN];
@@ -14,13 +15,14 @@ float reduce(bool largest, float value, uint lanes)
     barrier();
     uint near = min(lanes, FAN_IN), first = THREAD & ~(near - 1);
     float part = 0;
-    UNROLLED (i, FAN_IN) part = combine(largest, part, i < near ? lane_values[first + (i & (near - 1))] : 0);
+    UNROLLED (i, FAN_IN) part = combine(largest, part, mix(0, lane_values[first + (i & (near - 1))], i < near));
     if (THREAD % FAN_IN == 0) lane_parts[THREAD / FAN_IN] = part;
     barrier();
     if (lanes <= FAN_IN) return part;
+    uint parts = lanes / FAN_IN, first_part = THREAD / FAN_IN & ~(parts - 1);
     float whole = 0;
-    for (uint i = 0; i < lanes / FAN_IN; i++)
-        whole = combine(largest, whole, lane_parts[(THREAD & ~(lanes - 1)) / FAN_IN + i]);
+    UNROLLED (i, THREADS / FAN_IN)
+        whole = combine(largest, whole, mix(0, lane_parts[first_part + (i & (parts - 1))], i < parts));
     return whole;
 }
 
