@@ -1,3 +1,3 @@
-# The CPU alone, with no drafting and no fallback.
+# The CPU alone, with no fallback, drafting with the model's MTP head if it has one.
 backend: {plugin: cpu, threads: auto}
-drafter: none
+drafter: mtp

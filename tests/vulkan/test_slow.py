@@ -1,0 +1,78 @@
+"""Other subgroup sizes, the integer dot product, long contexts and full-size models."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from drivers import REFERENCE, VULKAN, WITH_HEAD, StandIn, check_program, lavapipe, score
+from harness import BUILD, CASES, ROOT, SANITIZED, SHARED, distance, environment, reply, report, slow
+from model_files import write_gguf
+from network import Network, Shape
+
+pytestmark = [slow, pytest.mark.skipif(SANITIZED, reason="adds only shaders to what the sanitizers have seen")]
+DOT = ("--set", "backend.integer_dot=true")
+
+
+def test_conformance_with_the_integer_dot_product():
+    result = report("check", *VULKAN, *DOT, env=lavapipe())
+    assert result["failed"] == 0 and result["passed"] > 60
+
+
+def test_the_integer_dot_product_changes_no_bit(tmp_path):
+    assert score(tmp_path, *DOT, env=lavapipe()).tobytes() == score(tmp_path, env=lavapipe()).tobytes()
+
+
+@pytest.mark.parametrize("subgroup", [4, 16])
+def test_other_subgroup_sizes(subgroup, tmp_path):
+    stand_in, case = StandIn(tmp_path, lavapipe(subgroup)), CASES["story"]
+    logits = score(tmp_path, env=stand_in.env)
+    assert stand_in.events("device") == [{"subgroup": subgroup}]
+    assert distance(logits, REFERENCE) < 0.008
+    assert score(tmp_path, "--chunk", 7, env=stand_in.env).tobytes() == logits.tobytes()
+    result = reply(WITH_HEAD, case, *VULKAN, "--draft-tokens", 3, "-n", 32, env=stand_in.env)
+    assert result["tokens"] == case["tokens"][:32] and result["accepted"] > 16
+
+
+def test_a_long_context_with_every_limit_low(tmp_path):
+    """Past 2,048 positions a split has several pages. The low limits also spread the pages over several allocations,
+    and make attention work in batches."""
+    network = Network(Shape("llama", width=64, ffn=64, heads=2, kv_heads=1, head=64, layers=1))
+    tokens = network.random.integers(0, network.shape.vocabulary, 2200)
+    given = {"model": write_gguf(network, tmp_path), "tokens": tokens}
+    logits = score(tmp_path, env=lavapipe(), **given)
+    assert distance(logits[2048:], network.logits(tokens)[2048:]) < 0.01
+
+    stand_in = StandIn(tmp_path, groups=7, allocation=1 << 18)
+    words = ("--chunk", 61, "--context", 2200, "--set", "backend.submit_work=4M")
+    assert score(tmp_path, *words, env=stand_in.env, **given).tobytes() == logits.tobytes()
+    passes = " ".join(words[0] for words in stand_in.lines()).split("wait")
+    submissions = [one.count("submit") for one in passes if "submit" in one][-36:]
+    assert max(submissions[-4:]) > 5 * min(submissions[:4]), "a pass deep in the context is cut into more parts"
+
+
+def test_the_full_size_4b_agrees_with_the_cpu():
+    status, output = check_program("vulkan_calls", lavapipe() | {"CK_RUN_CASE": "full size"})
+    assert status == 0, output
+
+
+@pytest.mark.skipif(not os.environ.get("SPRIG_VULKAN_ALL"), reason="takes hours: runs when SPRIG_VULKAN_ALL is set")
+@pytest.mark.parametrize("subgroup", [4, 8, 16])
+def test_everything_that_the_cpu_passes(subgroup):
+    env = lavapipe(subgroup) | {"SPRIG_TEST_BACKEND": "vulkan", "SPRIG_BUILD": BUILD, "SPRIG_SHARED": SHARED}
+    for name in ("engine", "speculation", "mtp"):
+        status, output = check_program(name, env | {"CK_DEFAULT_TIMEOUT": 3600})
+        assert status == 0, output
+    command = [
+        sys.executable,
+        "-B",
+        "-m",
+        "pytest",
+        "-q",
+        "-p",
+        "no:cacheprovider",
+        ROOT / "tests" / "cli",
+        "-k",
+        "vulkan",
+    ]
+    subprocess.run(command, env=environment(env | {"SPRIG_FULL": 1, "HF_HUB_OFFLINE": None}), check=True)
