@@ -143,8 +143,6 @@ void memory_close_block(sprig_device *device, memory_block *block);
 /* queue.c. Everything is ordered after all that was queued before it. */
 sprig_status queue_open(sprig_device *device, sprig_error *err);
 void queue_close(sprig_device *device);
-/* Room to fill at once, which is then copied to `to`; NULL after a failure. At most the upload block's size. */
-void *queue_stage(sprig_device *device, region to, uint64_t bytes);
 void queue_write(sprig_device *device, region to, const void *from, uint64_t bytes);
 void queue_read(sprig_device *device, void *to, region from, uint64_t bytes);
 void queue_copy(sprig_device *device, region to, region from, uint64_t bytes);

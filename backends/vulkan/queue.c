@@ -104,22 +104,15 @@ static void record_copy(sprig_device *device, region to, region from, uint64_t b
                              &(VkBufferCopy){from.offset, to.offset, bytes});
 }
 
-void *queue_stage(sprig_device *device, region to, uint64_t bytes)
-{
-    memory_block *upload = &device->queue.upload;
-    if (!next_transfer(device, upload, bytes)) return NULL;
-    region room = claim(upload, bytes);
-    record_copy(device, to, room, bytes);
-    return upload->mapped + room.offset;
-}
-
 void queue_write(sprig_device *device, region to, const void *from, uint64_t bytes)
 {
+    memory_block *upload = &device->queue.upload;
     for (uint64_t done = 0, part; done < bytes; done += part) {
-        part = least(bytes - done, device->queue.upload.bytes);
-        void *room = queue_stage(device, region_at(to, done), part);
-        if (!room) return;
-        memcpy(room, (const char *)from + done, part);
+        part = least(bytes - done, upload->bytes);
+        if (!next_transfer(device, upload, part)) return;
+        region room = claim(upload, part);
+        memcpy(upload->mapped + room.offset, (const char *)from + done, part);
+        record_copy(device, region_at(to, done), room, part);
     }
 }
 

@@ -52,11 +52,11 @@ void record_launch(recorder *r, const launch *grid, const void *arguments, uint3
 {
     sprig_device *device = r->device;
     VkPipeline wanted = pipeline_for(device, &grid->kernel);
-    if (!wanted || !r->into || !grid->x) return;
+    if (!wanted || !r->into) return;
 
     const uint32_t *limits = device->adapter.properties.limits.maxComputeWorkGroupCount;
     uint64_t work = most(grid->work, LEAST_WORK), groups = most(device->submit_work / work, 1);
-    uint64_t width = least(least(grid->x, limits[0]), groups), height = least(limits[1], groups / width);
+    uint64_t width = most(least(least(grid->x, limits[0]), groups), 1), height = least(limits[1], groups / width);
     uint32_t pushed[PUSH_BYTES / sizeof(uint32_t)] = {0};
     memcpy(pushed + 2, arguments, bytes);
     for (uint64_t y = 0; y < grid->y; y += height) {

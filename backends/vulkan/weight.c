@@ -71,11 +71,11 @@ sprig_status weight_reload(sprig_device *device, sprig_weight *weight, const spr
 {
     const sliced_array *tiles = &weight->tiles;
     if (!count) return SPRIG_OK;
-    size_t most_tiles = least(steps_in(count, TILE_ROWS), most(PULL_BYTES / tiles->item_bytes, 1));
+    size_t most_tiles = most(least(steps_in(count, TILE_ROWS), PULL_BYTES / tiles->item_bytes), 1);
     size_t code_bytes = most_tiles * TILE_ROWS * sprig_code_bytes(weight->encoding, weight->columns);
     size_t scale_bytes = most_tiles * TILE_ROWS * sprig_scale_bytes(weight->encoding, weight->columns);
     /* Packed here and copied in order, as staging memory is slow to write in any other way. Padding stays zero. */
-    uint8_t *packed = calloc(1, most_tiles * tiles->item_bytes + code_bytes + 2 * scale_bytes);
+    uint8_t *packed = calloc(1, most_tiles * tiles->item_bytes + code_bytes + 2 * scale_bytes + 1);
     if (!packed) return no_memory(err);
     uint8_t *codes = packed + most_tiles * tiles->item_bytes;
     sprig_rows pulled = {codes, codes + code_bytes, codes + code_bytes + scale_bytes};

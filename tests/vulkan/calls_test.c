@@ -11,11 +11,12 @@ static sprig_config *config;
 static sprig_runtime *runtime;
 static backend_device on;
 
-static void open_runtime(const char *backend)
+static void open_runtime(const char *backend, const char *kv_type)
 {
     config = sprig_config_new();
     ASSERT_OK(sprig_config_set(config, "backend", backend, &test_error));
     ASSERT_OK(sprig_config_set(config, "drafter", "none", &test_error));
+    ASSERT_OK(sprig_config_set(config, "kv_dtype", kv_type, &test_error));
     ASSERT_OK(sprig_runtime_open(config, NULL, NULL, &runtime, &test_error));
 }
 
@@ -27,7 +28,7 @@ static void close_runtime(void)
 
 static void open_device(void)
 {
-    open_runtime("vulkan");
+    open_runtime("vulkan", "bf16");
     ASSERT_OK(runtime_open_device(runtime, NULL, NULL, &on, &test_error));
 }
 
@@ -161,7 +162,7 @@ START_TEST(a_grid_may_pass_65535_workgroups_and_is_timed_only_while_asked)
     gathering_close(&p);
 }
 
-enum { FULL_TOKENS = 3, FULL_VOCABULARY = 248320 };
+enum { FULL_TOKENS = 3, FULL_VOCABULARY = 248320, FULL_LOGITS = FULL_TOKENS * FULL_VOCABULARY };
 
 static sprig_status keep_row(void *user, uint32_t position, const float *logits, const float *hidden, sprig_error *err)
 {
@@ -170,13 +171,13 @@ static sprig_status keep_row(void *user, uint32_t position, const float *logits,
     return SPRIG_OK;
 }
 
-static void score_4b(const char *backend, float *logits)
+static void score_4b(const char *backend, const char *kv_type, float *logits)
 {
     static const int32_t tokens[FULL_TOKENS] = {1234, FULL_VOCABULARY - 1, 200000};
     sprig_model *model = NULL;
     sprig_engine *engine = NULL;
     sprig_engine_limits limits = {.size = sizeof limits, .chunk = 2, .scoring = true};
-    open_runtime(backend);
+    open_runtime(backend, kv_type);
     ASSERT_OK(sprig_model_random(runtime, "4B", &model, &test_error));
     ASSERT_OK(sprig_engine_open(runtime, model, &limits, &engine, &test_error));
     ASSERT_OK(sprig_engine_score(engine, tokens, FULL_TOKENS, keep_row, logits, &test_error));
@@ -185,20 +186,28 @@ static void score_4b(const char *backend, float *logits)
     close_runtime();
 }
 
-/* Once a last bit rounds an activation the other way, the two backends' rounding to int8 is independent. So the limit
- * is the one for a ternary model against exact arithmetic. */
+static double distance_between(const float *got, const float *want)
+{
+    double size = 0, distance = 0;
+    for (size_t i = 0; i < FULL_LOGITS; i++) {
+        size += (double)want[i] * want[i];
+        distance += ((double)got[i] - want[i]) * ((double)got[i] - want[i]);
+    }
+    return sqrt(distance / size);
+}
+
+/* Once a last bit rounds an activation the other way, all later rounding to int8 is independent, and 32 random layers
+ * compound it: two levels of the CPU's own kernels end 0.05 apart. So the yardstick is how far the CPU's logits move
+ * when nothing changes but the rounding of its KV cache. */
 START_TEST(the_4b_agrees_with_the_cpu)
 {
-    static float ours[FULL_TOKENS * FULL_VOCABULARY], theirs[FULL_TOKENS * FULL_VOCABULARY];
-    score_4b("cpu", theirs);
-    score_4b("vulkan", ours);
-    double size = 0, distance = 0;
-    for (size_t i = 0; i < sizeof ours / sizeof *ours; i++) {
-        size += (double)theirs[i] * theirs[i];
-        distance += ((double)ours[i] - theirs[i]) * ((double)ours[i] - theirs[i]);
-    }
-    printf("the 4B's logits are %.2g from the CPU's\n", sqrt(distance / size));
-    ck_assert_double_lt(sqrt(distance / size), 0.04);
+    static float ours[FULL_LOGITS], theirs[FULL_LOGITS], nudged[FULL_LOGITS];
+    score_4b("cpu", "bf16", theirs);
+    score_4b("cpu", "int8", nudged);
+    score_4b("vulkan", "bf16", ours);
+    double distance = distance_between(ours, theirs), yardstick = distance_between(nudged, theirs);
+    printf("the 4B's logits are %.2g from the CPU's, which an int8 cache moves by %.2g\n", distance, yardstick);
+    ck_assert_double_lt(distance, yardstick);
 }
 
 Suite *test_suite(void)
