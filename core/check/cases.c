@@ -246,6 +246,7 @@ const check_case check_cases[] = {
 
     {"matmul: ternary", build_matmul, QUICK, 41, QUANTISED, .width = 640, .rows = 77, TERNARY},
     {"matmul: ternary, one group", build_matmul, FULL, 150, QUANTISED, .width = 128, .rows = 259, TERNARY},
+    {"matmul: ternary, many rows and tokens", build_matmul, FULL, 140, QUANTISED, .width = 128, .rows = 3700, TERNARY},
     {"matmul: ternary, output rows", build_matmul, FULL, 20, QUANTISED, .width = 256, .rows = 4100, TERNARY, .variant = true},
     {"matmul: ternary, 2048 x 2048", build_matmul, FULL, 18, QUANTISED, .width = 2048, .rows = 2048, TERNARY},
     {"matmul: ternary, 9216 wide", build_matmul, FULL, 70, QUANTISED, .width = 9216, .rows = 96, TERNARY},
@@ -282,6 +283,7 @@ const check_case check_cases[] = {
     {"attention: narrow heads, a long window", build_attention, QUICK, 290, HALVES, KV(BF16, 1, 1, 32), .attention = {.heads = 1, .window = 270, .rotary_width = 16}, .first_visible = 1},
     {"attention: long, three layers", build_attention, FULL, 600, HALVES, KV(BF16, 3, 1, 64), .attention = {.heads = 3, .rotary_width = 64}},
     {"attention: int8, the 27B's heads", build_attention, FULL, 80, HALVES, KV(INT8, 1, 4, 256), .attention = {.heads = 24, .rotary_width = 64}, .variant = true},
+    {"attention: eight KV heads, long", build_attention, FULL, 460, HALVES, KV(INT8, 1, 8, 32), .attention = {.heads = 8, .window = 300, .rotary_width = 16}, .first_visible = 40},
     {"attention: a window", build_attention, FULL, 400, HALVES, KV(BF16, 1, 2, 128), .attention = {.heads = 2, .window = 64, .rotary_width = 32}, .first_visible = 1},
     {"attention: int8, a late start", build_attention, FULL, 330, HALVES, KV(INT8, 3, 2, 80), .attention = {.heads = 4, .window = 100, .rotary_width = 80}, .first_visible = 77},
     {"attention: heads of 22", build_attention, FULL, 140, HALVES, KV(BF16, 1, 3, 22), .attention = {.heads = 3}, .variant = true},
@@ -294,6 +296,7 @@ const check_case check_cases[] = {
     {"pick: one, with an id map", build_pick, QUICK, 9, 0, .width = 517, .rows = 1, .variant = true},
     {"pick: every column", build_pick, FULL, 9, 0, .width = 20, .rows = 17},
     {"pick: 248,320 logits", build_pick, FULL, 3, 0, .width = 248320, .rows = 64},
+    {"pick: 300,000 logits", build_pick, FULL, 2, 0, .width = 300000, .rows = 20},
     {0},
 };
 /* clang-format on */
