@@ -64,13 +64,17 @@ is_configured() {
 
 # configure FOLDER [CMAKE_OPTION...]
 configure() {
-    local folder=$1 generator=()
+    local folder=$1 generator=() output
     shift
     if ! is_configured "$folder"; then
         rm -rf "$folder/CMakeCache.txt" "$folder/CMakeFiles"
         generator=(-G Ninja)
     fi
-    quietly cmake -S "$root" -B "$folder" "${generator[@]}" "$@" || die "could not configure $folder"
+    if ! output=$(cmake -S "$root" -B "$folder" "${generator[@]}" "$@" 2>&1 </dev/null); then
+        printf '%s\n' "$output" >&2
+        die "could not configure $folder"
+    fi
+    sed -nE 's/^(-- )?(Leaving out .*)/\2/p' <<<"$output" >&2
 }
 
 # compile FOLDER
