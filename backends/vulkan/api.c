@@ -1,6 +1,8 @@
 #include "api.h"
 
 #include <dlfcn.h>
+#include <limits.h>
+#include <link.h>
 
 const char *api_result_text(VkResult result)
 {
@@ -13,6 +15,30 @@ const char *api_result_text(VkResult result)
     case VK_ERROR_LAYER_NOT_PRESENT: return "a layer that was asked for is not installed";
     case VK_ERROR_TOO_MANY_OBJECTS: return "the driver has too many objects";
     default: return "the driver gave an unexpected error";
+    }
+}
+
+typedef struct library_search {
+    unsigned skip;
+    char path[PATH_MAX];
+} library_search;
+
+static int find_library(struct dl_phdr_info *library, size_t size, void *user)
+{
+    (void)size;
+    library_search *search = user;
+    if (search->skip-- > 0) return 0;
+    (void)snprintf(search->path, sizeof search->path, "%s", library->dlpi_name);
+    return 1;
+}
+
+/* The loader unloads its drivers with the instance, and Mesa's lose what they had allocated each time. */
+static void keep_drivers_loaded(void)
+{
+    library_search search;
+    for (unsigned i = 1; search.skip = i, dl_iterate_phdr(find_library, &search); i++) {
+        void *library = dlopen(search.path, RTLD_LAZY | RTLD_NOLOAD);
+        if (library && !dlsym(library, "vk_icdGetInstanceProcAddr")) dlclose(library);
     }
 }
 
@@ -35,6 +61,7 @@ sprig_status api_open_instance(vulkan_api *vk, VkInstance *out, sprig_error *err
     VkResult result = create(&info, NULL, &instance);
     if (result != VK_SUCCESS) return sprig_fail(err, SPRIG_UNAVAILABLE, "%s", api_result_text(result));
     *out = instance;
+    keep_drivers_loaded();
 
     bool complete = true;
 #define LOAD(name) complete &= (vk->name = (PFN_vk##name)find(instance, "vk" #name)) != NULL;

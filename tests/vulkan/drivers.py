@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import BUILD, MODEL, TINY, environment, sprig
+from harness import BUILD, MODEL, SANITIZED, TINY, environment, sprig
 
 HERE = Path(__file__).parent
 MANIFESTS = Path("/usr/share/vulkan")
@@ -27,13 +27,14 @@ def manifest(driver):
 
 
 def lavapipe(subgroup=8):
-    """With the validation layer, which stops the program if it has anything to say."""
+    """With the validation layer, which stops the program if it has anything to say. It leaks, so the sanitized build
+    goes without."""
     driver = manifest("lvp")
     if not (MANIFESTS / "explicit_layer.d" / "VkLayer_khronos_validation.json").exists():
         pytest.skip("the Vulkan validation layers are not installed")
     return {
         "VK_ICD_FILENAMES": driver,
-        "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
+        "VK_INSTANCE_LAYERS": None if SANITIZED else "VK_LAYER_KHRONOS_validation",
         "VK_LAYER_SETTINGS_PATH": HERE / "vk_layer_settings.txt",
         "LP_NATIVE_VECTOR_WIDTH": 32 * subgroup,
         # The sanitized build, in build/asan, reuses the compiled shaders. One width's must not reach another.
