@@ -45,6 +45,8 @@ def test_a_long_context_with_every_limit_low(tmp_path):
 
     stand_in = StandIn(tmp_path, groups=7, allocation=1 << 18)
     words = ("--chunk", 61, "--context", 2200, "--set", "backend.submit_work=4M")
+    # These options need a self-check of their own, which does not fit such small allocations.
+    score(tmp_path, *words, env=lavapipe(), model=given["model"], tokens=tokens[:2])
     assert score(tmp_path, *words, env=stand_in.env, **given).tobytes() == logits.tobytes()
     passes = " ".join(words[0] for words in stand_in.lines()).split("wait")
     submissions = [one.count("submit") for one in passes if "submit" in one][-36:]
