@@ -47,21 +47,45 @@ static void release(sprig_engine *e, sequence *s)
     drafters_release(e, s->slot);
 }
 
-/* False if nothing but `spared` is saved. */
-static bool evict_oldest(sprig_engine *e, const sequence *spared)
+/* A shared page vouches for all the tokens up to its end. */
+static bool was_forked_from(const sequence *s, const sequence *start)
 {
-    sequence *oldest = NULL;
-    for (sequence *s = e->sequences.all; s < e->sequences.all + e->sequences.count; s++)
-        if (s->use == SEQUENCE_SAVED && s != spared && (!oldest || s->last_used < oldest->last_used)) oldest = s;
-    if (oldest) release(e, oldest);
-    return oldest;
+    uint32_t full = start->length / SPRIG_PAGE_ROWS, rest = full * SPRIG_PAGE_ROWS;
+    return start->length < s->length && (!full || start->pages[full - 1] == s->pages[full - 1]) &&
+           !memcmp(start->tokens + rest, s->tokens + rest, (start->length - rest) * sizeof *s->tokens);
+}
+
+/* Its age, for each token that would have to be read again without it. So many short requests do not push out one
+ * long prompt, and a conversation's old checkpoints thin out before anything else goes. */
+static double staleness(const sequence_pool *pool, const sequence *s)
+{
+    uint32_t fallback = 0;
+    for (const sequence *other = pool->all; other < pool->all + pool->count; other++)
+        if (other->use == SEQUENCE_SAVED && other->length > fallback && was_forked_from(s, other))
+            fallback = other->length;
+    return (double)(pool->clock - s->last_used) / (s->length - fallback);
+}
+
+/* False if nothing but `spared` is saved. */
+static bool evict_stalest(sprig_engine *e, const sequence *spared)
+{
+    sequence *stalest = NULL;
+    double most = -1;
+    for (sequence *s = e->sequences.all; s < e->sequences.all + e->sequences.count; s++) {
+        double score = s->use == SEQUENCE_SAVED && s != spared ? staleness(&e->sequences, s) : -1;
+        if (score <= most) continue;
+        most = score;
+        stalest = s;
+    }
+    if (stalest) release(e, stalest);
+    return stalest;
 }
 
 static bool add_page(sprig_engine *e, sequence *s, const sequence *spared)
 {
     sequence_pool *pool = &e->sequences;
     while (!pool->free_count)
-        if (!evict_oldest(e, spared)) return false;
+        if (!evict_stalest(e, spared)) return false;
     uint32_t page = pool->free_pages[--pool->free_count];
     pool->holders[page] = 1;
     s->pages[s->page_count++] = page;
@@ -81,7 +105,7 @@ static sequence *take_free(sprig_engine *e, const sequence *spared, uint32_t cap
         for (sequence *s = e->sequences.all; s < e->sequences.all + e->sequences.count; s++)
             if (s->use == SEQUENCE_FREE)
                 return array_reserve(&s->tokens, &s->token_capacity, capacity, sizeof *s->tokens) ? s : NULL;
-    } while (evict_oldest(e, spared));
+    } while (evict_stalest(e, spared));
     return NULL;
 }
 
@@ -198,7 +222,7 @@ static void mark_saved(sprig_engine *e, sequence *s, sequence *ahead)
     s->use = SEQUENCE_SAVED;
     s->last_used = ++e->sequences.clock;
     if (ahead) ahead->last_used = ++e->sequences.clock;
-    while (is_over_budget(&e->sequences) && evict_oldest(e, NULL))
+    while (is_over_budget(&e->sequences) && evict_stalest(e, NULL))
         continue;
 }
 
