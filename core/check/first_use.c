@@ -29,8 +29,8 @@ static uint64_t add_library(uint64_t hash, const void *address)
     Dl_info library;
     struct stat file;
     if (!dladdr(address, &library) || stat(library.dli_fname, &file) != 0) return hash;
-    int64_t facts[] = {file.st_size, (int64_t)file.st_ino, file.st_ctim.tv_sec, file.st_ctim.tv_nsec};
-    return add_bytes(hash, facts, sizeof facts);
+    hash = mix64(mix64(hash + (uint64_t)file.st_size) + file.st_ino);
+    return mix64(mix64(hash + (uint64_t)file.st_ctim.tv_sec) + (uint64_t)file.st_ctim.tv_nsec);
 }
 
 static uint64_t fingerprint(const sprig_host *host, const sprig_plugin *plugin, const sprig_options *options,

@@ -26,7 +26,7 @@ slow = pytest.mark.skipif(not os.environ.get("SPRIG_FULL"), reason="slow: runs w
 
 
 def environment(changes=None):
-    """Without the user's own settings, on the CPU, and offline unless `changes` says otherwise. None removes a variable."""
+    """Without the user's settings, on the CPU and offline, unless `changes` says otherwise. None removes one."""
     kept = {name: value for name, value in os.environ.items() if not name.startswith(("SPRIG_", "KINDI_"))}
     merged = kept | {"SPRIG_BACKEND": "cpu", "HF_HUB_OFFLINE": "1", "XDG_CONFIG_HOME": os.devnull} | (changes or {})
     return {name: str(value) for name, value in merged.items() if value is not None}

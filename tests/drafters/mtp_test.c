@@ -8,6 +8,8 @@
 
 #define PLUGINS BUILD_DIR "/test-plugins"
 
+static const char plugin_folder[] = PLUGINS;
+
 enum { TOKENS = 200, NPY_HEADER = 128 };
 
 static const struct {
@@ -77,9 +79,10 @@ START_TEST(draft_logits_match_the_reference)
         !find(reference, heads[_i].reference))
         return;
     fixture f;
-    const char *settings[] = {"plugin_path",  PLUGINS,   "model",
-                              model,          "drafter", "{plugin: spy, draft_tokens: 2, shortlist: 0, bits: stored}",
-                              "drafter.head", head,      NULL};
+    const char *settings[] = {
+        "plugin_path",  plugin_folder, "model",
+        model,          "drafter",     "{plugin: spy, draft_tokens: 2, shortlist: 0, bits: stored}",
+        "drafter.head", head,          NULL};
     ASSERT_OK(fixture_open(&f, settings, (sprig_engine_limits){.chunk = 25, .checkpoint_bytes = 32 << 20}));
     float(*spied)[TINY_VOCABULARY] = dlsym(dlopen(PLUGINS "/spy.so", RTLD_NOW), "spied");
     memset(spied, 0, (TOKENS + 1) * sizeof *spied);
@@ -105,7 +108,8 @@ START_TEST(the_shortlist_learns_the_tokens_that_it_meets)
 {
     static reply first, second;
     fixture f;
-    ASSERT_OK(fixture_open(&f, (const char *[]){"drafter", "{plugin: mtp, draft_tokens: 1, shortlist: 400}", NULL}, (sprig_engine_limits){0}));
+    ASSERT_OK(fixture_open(&f, (const char *[]){"drafter", "{plugin: mtp, draft_tokens: 1, shortlist: 400}", NULL},
+                           (sprig_engine_limits){0}));
     random_prompt(text, 8, 1);
     sprig_request request = request_for(&first, text, 8, 40, NULL);
     run_request(&f, &request);

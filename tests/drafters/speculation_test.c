@@ -8,6 +8,8 @@
 
 #define PLUGINS BUILD_DIR "/test-plugins"
 
+static const char plugin_folder[] = PLUGINS;
+
 enum { PROMPT = 50, REPLY = 130, MORE = 6 };
 
 static const sprig_sampling samplings[] = {
@@ -20,7 +22,7 @@ static const sprig_engine_limits with_cache = {.checkpoint_bytes = 16 << 20};
 
 static drafter_script *open_scripted(fixture *f, const char *drafter)
 {
-    ASSERT_OK(fixture_open(f, (const char *[]){"plugin_path", PLUGINS, "drafter", drafter, NULL}, with_cache));
+    ASSERT_OK(fixture_open(f, (const char *[]){"plugin_path", plugin_folder, "drafter", drafter, NULL}, with_cache));
     return dlsym(dlopen(PLUGINS "/scripted.so", RTLD_NOW), "script");
 }
 
