@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from harness import MODEL, ROOT, TINY, failure, log_softmax, logits, report, slow, sprig, start
+from harness import MODEL, ROOT, SANITIZED, TINY, failure, log_softmax, logits, report, slow, sprig, start
 from sides import PLUGINS, STORY, heavy
 
 WITH_HEAD = TINY / "tiny-PQ2_0-MTP-Q8_0.gguf"
@@ -120,8 +120,10 @@ def test_a_drafter_gives_acceptance_and_drafts_up_to_its_cutoff():
 
 
 @slow
+@pytest.mark.skipif(SANITIZED, reason="8K of context is too slow in a sanitized build")
 def test_the_head_is_still_on_in_the_8k_row():
-    result = compare("none", "mtp", "--draft-tokens", 2, "--depth", "512,8K", "-p", "What is 2+3?", model=WITH_HEAD)
+    words = ("--backend", "cpu", "--draft-tokens", 2, "--depth", "512,8K", "-p", "What is 2+3?")
+    result = compare("none", "mtp", *words, model=WITH_HEAD)
     assert result["notes"] == [] and result["mean_kl"] == 0
     for row, depth in zip(result["rows"], (512, 8192), strict=True):
         assert depth - 8 <= row["b"]["context"] <= depth and row["b"]["drafted"] > 0
