@@ -148,7 +148,7 @@ static void settle(sprig_engine *e, turn *t, const sprig_segment *segment)
     sequence_advance(job->sequence, segment, t->committed);
     if (!job->most_tokens && !unread(job)) job->result.finish = SPRIG_FINISH_LENGTH;
     /* Drafts after the end of the reply were neither right nor wrong. */
-    drafts = min_u32(drafts, job->result.finish == SPRIG_RUNNING ? drafts : job->result.token_count - replied);
+    if (job->result.finish != SPRIG_RUNNING) drafts = min_u32(drafts, job->result.token_count - replied);
     if (drafts) pacer_note_outcome(&t->maker->pacer, drafts, accepted);
     for (uint32_t i = 0; i < drafts && i <= accepted; i++) {
         job->result.invalid_proposals += (uint32_t)t->proposal.drafts[i] >= e->model->shape.vocabulary;

@@ -46,6 +46,12 @@ static inline size_t row_bytes(const sprig_drafting *self)
     return self->shape.width * sizeof(float);
 }
 
+/* Of the output head's rows, those that are tokens. */
+static inline uint32_t token_count(const sprig_drafting *self)
+{
+    return self->target->vocabulary ? self->target->vocabulary->count : self->shape.vocabulary;
+}
+
 /* find_head.c: sets `path` and `file`, and checks that the head suits the model. */
 sprig_status find_head(sprig_drafting *self, const char *head, sprig_error *err);
 

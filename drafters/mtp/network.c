@@ -40,8 +40,7 @@ static sprig_value_id best_token(const sprig_drafting *self, sprig_graph *g, spr
     sprig_value_id logits = own_table(self, "mtp.output")
                                 ? target->graph->project(g, &head, "output", self->shape.vocabulary, hidden)
                                 : target->logits(g, target->file, hidden);
-    return target->graph->pick(g, logits, target->vocabulary ? target->vocabulary->count : self->shape.vocabulary, 1,
-                               NULL, NULL);
+    return target->graph->pick(g, logits, token_count(self), 1, NULL, NULL);
 }
 
 sprig_status build_programs(sprig_drafting *self, const sprig_drafter_memory *memory, sprig_error *err)

@@ -6,11 +6,6 @@
 
 enum { FEWEST = 4096, MOST = 32768 };
 
-static uint32_t token_count(const sprig_drafting *self)
-{
-    return self->target->vocabulary ? self->target->vocabulary->count : self->shape.vocabulary;
-}
-
 uint32_t shortlist_size(const sprig_drafting *self, int64_t wanted)
 {
     if (wanted < 0) {
