@@ -291,6 +291,12 @@ const check_case check_cases[] = {
     {"attention: 64 heads a key", build_attention, FULL, 30, HALVES, KV(BF16, 1, 1, 32), .attention = {.heads = 64, .rotary_width = 16}},
     {"attention: both ways", build_attention, FULL, 90, HALVES, KV(BF16, 1, 2, 64), .attention = {.heads = 4, .mode = SPRIG_ATTEND_BLOCK, .rotary_width = 64}},
 
+    {"later rows not finite: ternary matmul", build_matmul, FULL, 35, QUANTISED, .width = 256, .rows = 40, TERNARY, .spoiled = true},
+    {"later rows not finite: float matmul", build_matmul, FULL, 35, HALVES, .width = 100, .rows = 40, FLOAT(BF16), .spoiled = true},
+    {"later rows not finite: delta", build_delta, FULL, 20, RECURRENT, DELTA(1, 1, 2, 32, 4), .spoiled = true},
+    {"later rows not finite: attention", build_attention, FULL, 70, HALVES, KV(BF16, 1, 1, 64), .attention = {.heads = 2, .rotary_width = 32}, .spoiled = true},
+    {"later rows not finite: int8 attention", build_attention, FULL, 70, HALVES, KV(INT8, 1, 1, 64), .attention = {.heads = 2, .rotary_width = 32}, .variant = true, .spoiled = true},
+
     {"join and gather", build_join, QUICK, 20, 0, .width = 130, .rows = 7},
     {"pick: the best 64", build_pick, QUICK, 9, 0, .width = 3001, .rows = 64},
     {"pick: one, with an id map", build_pick, QUICK, 9, 0, .width = 517, .rows = 1, .variant = true},

@@ -39,6 +39,9 @@ static sprig_status compare_with_reference(const trial *t, const trial_results *
 
 static sprig_status compare_widths(trial *t, const trial_results *whole, schedule how, sprig_error *err)
 {
+    static const char *const passes[] = {[SCHEDULE_SINGLE] = "passes of one row",
+                                         [SCHEDULE_RAGGED] = "uneven passes with drafts",
+                                         [SCHEDULE_DRAFTS] = "a wide pass with drafts"};
     trial_results other;
     size_t row_bytes = whole->width * sizeof(float);
     sprig_status status = results_for(t, &other, err);
@@ -48,8 +51,8 @@ static sprig_status compare_widths(trial *t, const trial_results *whole, schedul
     for (size_t row = 0; row < whole->count && status == SPRIG_OK; row++)
         if (memcmp((const char *)other.rows + row * row_bytes, (const char *)whole->rows + row * row_bytes,
                    row_bytes) != 0)
-            status = sprig_fail(err, SPRIG_DEVICE, "row %zu has other bits in %s than in one wide pass", row,
-                                how == SCHEDULE_SINGLE ? "passes of one row" : "uneven passes with drafts");
+            status =
+                sprig_fail(err, SPRIG_DEVICE, "row %zu has other bits in %s than in one wide pass", row, passes[how]);
     free(other.rows);
     return status;
 }
@@ -72,6 +75,7 @@ static sprig_status judge(trial *t, sprig_error *err)
     bool any_width = t->is->attention.mode != SPRIG_ATTEND_BLOCK;
     if (status == SPRIG_OK && any_width) status = compare_widths(t, &got, SCHEDULE_SINGLE, err);
     if (status == SPRIG_OK && any_width) status = compare_widths(t, &got, SCHEDULE_RAGGED, err);
+    if (status == SPRIG_OK && t->is->spoiled) status = compare_widths(t, &got, SCHEDULE_DRAFTS, err);
     free(want.rows);
     free(got.rows);
     trial_close(&reference);

@@ -3,6 +3,8 @@
 #include "common.h"
 #include "decode/sequences.h"
 
+#include <math.h>
+
 enum { MOST_PAGES = 32 };
 
 typedef struct runner {
@@ -49,6 +51,14 @@ static void add_segment(run_state *s, runner *r, uint32_t rows, uint32_t outputs
     s->in_pass[s->count++] = r;
 }
 
+/* All of the row, or one value in seven. */
+static void spoil(float *row, uint32_t width, uint64_t seed)
+{
+    static const float values[] = {NAN, INFINITY, -INFINITY};
+    for (uint32_t i = 0; i < width; i += seed % 2 ? 1 : 7)
+        row[i] = values[seed % 3];
+}
+
 static void write_inputs(const run_state *s, const port *p, uint64_t port_seed)
 {
     float *row = p->host;
@@ -57,6 +67,7 @@ static void write_inputs(const run_state *s, const port *p, uint64_t port_seed)
         for (uint32_t j = 0; j < s->segments[i].rows; j++, row += p->width) {
             uint64_t seed = mix64(port_seed + r->number + (j >= r->right ? 2 : 0)) + r->is.length + j;
             p->fill(row, p->width, mix64(seed));
+            if (j >= r->right && s->t->is->spoiled) spoil(row, p->width, seed);
         }
     }
     const backend_device *on = &s->t->store.on;
@@ -122,7 +133,7 @@ static void add_ragged(run_state *s, runner *r)
 
 static void plan_pass(run_state *s, schedule how)
 {
-    enum { SINGLES = 3 };
+    enum { SINGLES = 3, DRAFTS = 6 };
     for (runner *r = s->runners; r < s->runners + 2; r++) {
         uint32_t left = r->end - r->is.length, done = r->is.length - s->t->is->first_visible;
         if (!left) continue;
@@ -130,8 +141,9 @@ static void plan_pass(run_state *s, schedule how)
             add_ragged(s, r);
             continue;
         }
-        uint32_t rows = how == SCHEDULE_WHOLE ? left : done < SINGLES || left <= SINGLES ? 1 : left - SINGLES;
-        add_segment(s, r, rows, rows, 0, 0);
+        uint32_t rows = how != SCHEDULE_SINGLE ? left : done < SINGLES || left <= SINGLES ? 1 : left - SINGLES;
+        uint32_t wrong = how == SCHEDULE_DRAFTS ? DRAFTS : 0;
+        add_segment(s, r, rows + wrong, rows + wrong, wrong, wrong);
         return;
     }
 }

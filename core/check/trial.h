@@ -24,6 +24,7 @@ struct check_case {
     sprig_attention_op attention;
     uint32_t first_visible;
     bool variant;
+    bool spoiled; /* Wrong drafts are not finite. */
 };
 
 /* Ended by a case with no name. */
@@ -70,6 +71,7 @@ typedef enum schedule {
     SCHEDULE_WHOLE,  /* Each sequence in one pass. */
     SCHEDULE_SINGLE, /* The first rows and the last rows one at a time. */
     SCHEDULE_RAGGED, /* Both sequences at once in uneven segments, with wrong drafts, and moving between slots. */
+    SCHEDULE_DRAFTS, /* Each sequence in one pass, with wrong drafts at its end. */
 } schedule;
 
 /* For each sequence and position, every output's row side by side. */
