@@ -4,8 +4,8 @@
 # model: bonsai2-2b     # a path, hf:OWNER/REPO[/FILE], or a name that `sprig pull` knows
 backend: auto           # every installed backend, by priority; or cpu, or a list to try in order
 drafter:
-  plugin: mtp           # or lookup, or none
-  head: auto            # the model's own head, the one known for it, or a path
+  plugin: mtp           # or model, lookup or none
+  head: auto            # the model's own head, the one known for it, or anything that `model` may be
   draft_tokens: auto    # or a fixed number up to 15
   cutoff: 8192          # no drafting past this position; `none` lifts it
 context: auto           # the model's limit, or the most that fits

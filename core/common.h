@@ -36,7 +36,16 @@ static inline uint32_t max_u32(uint32_t a, uint32_t b)
 static inline void read_sized(void *to, size_t size, const void *from)
 {
     memset(to, 0, size);
-    if (from) memcpy(to, from, min_u32(*(const uint32_t *)from, (uint32_t)size));
+    if (!from) return;
+    memcpy(to, from, min_u32(*(const uint32_t *)from, (uint32_t)size));
+    *(uint32_t *)to = (uint32_t)size;
+}
+
+/* Fills the fields that fit in a caller's sized struct. */
+static inline void write_sized(void *to, const void *from, size_t size)
+{
+    size_t bytes = min_u32(*(const uint32_t *)to, (uint32_t)size);
+    if (bytes > sizeof(uint32_t)) memcpy((uint32_t *)to + 1, (const uint32_t *)from + 1, bytes - sizeof(uint32_t));
 }
 
 #endif

@@ -43,7 +43,7 @@ static sprig_status read_options(sprig_device *device, const sprig_options *opti
         status = host->option_flag(options, "integer_dot", &device->integer_dot, err);
     if (!status && device->integer_dot && !a->has_integer_dot)
         return sprig_fail(err, SPRIG_UNAVAILABLE, "%s lacks the integer dot product", a->properties.deviceName);
-    pipeline_cache_locate(device, host->option(options, "pipeline_cache"));
+    pipeline_cache_locate(device, host, host->option(options, "pipeline_cache"));
     return status;
 }
 

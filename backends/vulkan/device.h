@@ -161,7 +161,7 @@ VkPipeline pipeline_for(sprig_device *device, const kernel *wanted);
 void pipelines_close(sprig_device *device);
 
 /* pipeline_cache.c. A file that cannot be read, trusted or written only costs time. */
-void pipeline_cache_locate(sprig_device *device, const char *folder);
+void pipeline_cache_locate(sprig_device *device, const sprig_host *host, const char *folder);
 void pipeline_cache_open(sprig_device *device);
 void pipeline_cache_save(sprig_device *device);
 

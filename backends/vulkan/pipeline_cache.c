@@ -16,27 +16,21 @@ typedef struct file_header {
     uint32_t driver_version, bytes, checksum;
 } file_header;
 
-static const char *variable(const char *name)
+void pipeline_cache_locate(sprig_device *device, const sprig_host *host, const char *folder)
 {
-    const char *value = getenv(name);
-    return value && value[0] ? value : NULL;
-}
-
-void pipeline_cache_locate(sprig_device *device, const char *folder)
-{
+    char cache[PATH_MAX];
     if (folder && strcasecmp(folder, "none") == 0) return;
-    const char *home = variable("HOME"), *under = "";
-    if (!folder || strcasecmp(folder, "auto") == 0) folder = variable("SPRIG_CACHE");
-    if (!folder) {
-        folder = variable("XDG_CACHE_HOME") ? variable("XDG_CACHE_HOME") : "~/.cache";
-        under = "/sprig";
+    if (!folder || strcasecmp(folder, "auto") == 0) {
+        if (!host->cache_folder(cache, sizeof cache)) return;
+        folder = cache;
     }
     bool in_home = strncmp(folder, "~/", 2) == 0;
-    if (in_home && !home) return;
+    const char *home = in_home ? getenv("HOME") : "";
+    if (!home) return;
     char *path = device->pipelines.path;
     const VkPhysicalDeviceProperties *p = &device->adapter.properties;
-    int length = snprintf(path, PATH_MAX, "%s%s%s/vulkan-%04x-%04x-%u.pipelines", in_home ? home : "", folder + in_home,
-                          under, p->vendorID, p->deviceID, (unsigned)device->adapter.properties_12.driverID);
+    int length = snprintf(path, PATH_MAX, "%s%s/vulkan-%04x-%04x-%u.pipelines", home, folder + in_home, p->vendorID,
+                          p->deviceID, (unsigned)device->adapter.properties_12.driverID);
     if (length < 0 || length >= PATH_MAX) path[0] = '\0';
 }
 

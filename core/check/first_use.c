@@ -47,11 +47,9 @@ static uint64_t fingerprint(const sprig_host *host, const sprig_plugin *plugin, 
 
 static bool stamp_path(char *path, const char *name, uint64_t hash)
 {
-    const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
-    bool in_cache = cache && *cache == '/';
-    if (!in_cache && (!home || *home != '/')) return false;
-    return snprintf(path, PATH_MAX, "%s%s/sprig/checked/%s-%016llx", in_cache ? cache : home, in_cache ? "" : "/.cache",
-                    name, (unsigned long long)hash) < PATH_MAX;
+    char cache[PATH_MAX];
+    return sprig_cache_folder(cache, sizeof cache) &&
+           snprintf(path, PATH_MAX, "%s/checked/%s-%016llx", cache, name, (unsigned long long)hash) < PATH_MAX;
 }
 
 static void write_stamp(char *path)

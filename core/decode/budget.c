@@ -15,6 +15,18 @@ sprig_status budget_check_weights(sprig_engine *e, sprig_error *err)
                       MEGABYTES(bytes), e->device.name, MEGABYTES(e->device.free_bytes));
 }
 
+/* Over many of each, so that a backend's rounding does not count. */
+cache_costs budget_cache_costs(const backend_device *on, sprig_cache_shape shape)
+{
+    shape.pages = shape.slots = 1;
+    uint64_t base = on->backend->cache_bytes(on->device, &shape);
+    shape.pages = 1025;
+    uint64_t page = (on->backend->cache_bytes(on->device, &shape) - base) / 1024;
+    shape.pages = 1;
+    shape.slots = 17;
+    return (cache_costs){page, (on->backend->cache_bytes(on->device, &shape) - base) / 16};
+}
+
 /* The model's cache and the drafters'. */
 static uint64_t caches_bytes(sprig_engine *e, uint32_t pages, uint32_t slots)
 {
@@ -71,7 +83,13 @@ sprig_status budget_share_out(sprig_engine *e, sprig_error *err)
     context = min_u32(context, asked);
 
     uint64_t base = caches_bytes(e, 1, 1), spare = spare_bytes(e);
-    uint64_t page_bytes = (caches_bytes(e, 1025, 1) - base) / 1024, slot_bytes = (caches_bytes(e, 1, 17) - base) / 16;
+    cache_costs own = budget_cache_costs(&e->on, e->cache_shape);
+    uint64_t page_bytes = own.page, slot_bytes = own.slot;
+    for (const drafter *d = e->drafters; d < e->drafters + e->drafter_count; d++) {
+        cache_costs its = d->cache_shape.size ? budget_cache_costs(&e->on, d->cache_shape) : (cache_costs){0};
+        page_bytes += its.page;
+        slot_bytes += its.slot;
+    }
     uint64_t fixed = base + (jobs - 1) * slot_bytes, room = spare > fixed ? spare - fixed : 0;
     /* Checkpoints give way to a context that was asked for, and take at most a third of the room from `auto`. */
     uint64_t wanted = (uint64_t)jobs * pages_for(context) * page_bytes, allowed = room > wanted ? room - wanted : 0;

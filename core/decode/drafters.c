@@ -1,5 +1,8 @@
 /* Opening, starting and closing the configured drafters. */
 #include "decode/engine.h"
+#include "model/forward.h"
+
+#include <limits.h>
 
 void drafter_switch_off(drafter *d, const char *reason)
 {
@@ -26,8 +29,12 @@ static sprig_status check_needs(drafter *d, sprig_error *err)
         if (needs->taps[i] != SPRIG_TAP_FINAL && needs->taps[i] >= d->engine->model->shape.layers)
             return sprig_fail(err, SPRIG_INVALID, "drafter %s taps layer %u, but the model has %u", d->name,
                               needs->taps[i], d->engine->model->shape.layers);
-    read_sized(&d->cache_shape, sizeof d->cache_shape, needs->cache);
-    d->cache_shape.size = needs->cache ? sizeof d->cache_shape : 0;
+    if (!needs->shape) return SPRIG_OK;
+    sprig_shape shape;
+    read_sized(&shape, sizeof shape, needs->shape);
+    sprig_status status = shape_check(&shape, true, d->name, err);
+    if (status != SPRIG_OK) return sprig_fail(err, status, "drafter %s", err ? err->message : "");
+    d->cache_shape = forward_cache_shape(&shape, d->engine->cache_shape.kv_type);
     return SPRIG_OK;
 }
 
@@ -41,8 +48,11 @@ static sprig_status open_drafter(drafter *d, sprig_error *err)
     read_sized(&d->calls, sizeof d->calls, plugin->table);
     if (!d->calls.propose || !d->choice->draft_tokens || d->engine->limits.scoring) return SPRIG_OK;
 
+    char head[PATH_MAX];
+    if (d->choice->head) status = runtime_locate_head(d->engine->runtime, d->choice->head, head, sizeof head, err);
+    if (status != SPRIG_OK) return status;
     target_fill(d);
-    sprig_drafter_settings settings = {sizeof settings, d->choice->head, named->options};
+    sprig_drafter_settings settings = {sizeof settings, d->choice->head ? head : NULL, named->options};
     sprig_error error = {"it gave no reason"};
     d->needs.size = sizeof d->needs;
     status = d->calls.open ? d->calls.open(&d->target, &settings, &d->needs, &d->self, &error) : SPRIG_OK;

@@ -91,6 +91,12 @@ sprig_buffer *engine_tap(const sprig_engine *e, uint32_t layer);
 sprig_status engine_check_tokens(const sprig_engine *e, const int32_t *tokens, uint32_t count, sprig_error *err);
 
 /* budget.c */
+typedef struct cache_costs {
+    uint64_t page, slot;
+} cache_costs;
+
+/* The bytes of one more page, and of one more slot. */
+cache_costs budget_cache_costs(const backend_device *on, sprig_cache_shape shape);
 sprig_status budget_check_weights(sprig_engine *e, sprig_error *err);
 /* Sets the context, and the caches' pages and slots, from the memory that the weights have left. */
 sprig_status budget_share_out(sprig_engine *e, sprig_error *err);

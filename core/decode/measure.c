@@ -1,5 +1,6 @@
-/* Where a device's time goes, and how fast it could be. */
+/* Where a device's time and memory go, and how fast it could be. */
 #include "decode/engine.h"
+#include "model/forward.h"
 
 sprig_status sprig_engine_profile(sprig_engine *engine, bool on, sprig_error *err)
 {
@@ -20,7 +21,8 @@ bool sprig_engine_op_time(const sprig_engine *engine, uint32_t index, sprig_op_t
     static const char *const kinds[] = {"embed", "prepare", "matmul", "delta", "attention", "join", "gather", "pick"};
     if (!engine->op_seconds || index >= engine->graph->op_count) return false;
     const sprig_op *op = &engine->graph->ops[index];
-    *out = (sprig_op_time){kinds[op->kind], op->name, engine->op_seconds[index]};
+    sprig_op_time time = {sizeof time, kinds[op->kind], op->name, engine->op_seconds[index]};
+    write_sized(out, &time, sizeof time);
     return true;
 }
 
@@ -33,6 +35,25 @@ sprig_status sprig_runtime_read_rate(sprig_runtime *runtime, const char *backend
         status = on.backend->measure_read_rate(on.device, rate, err);
     else
         status = sprig_fail(err, SPRIG_UNAVAILABLE, "backend %s cannot measure its read rate", on.name);
+    on.backend->close(on.device);
+    return status;
+}
+
+sprig_status sprig_model_memory(sprig_runtime *runtime, const sprig_model *model, sprig_sequence_memory *out,
+                                sprig_error *err)
+{
+    backend_device on;
+    sprig_status status = runtime_open_device(runtime, NULL, NULL, &on, err);
+    if (status != SPRIG_OK) return status;
+    const sprig_shape *shape = model->info.model ? model->info.model : model->info.head;
+    sprig_cache_shape cache = forward_cache_shape(shape, runtime_config(runtime)->kv_type);
+    if (on.backend->kv_types >> cache.kv_type & 1) {
+        cache_costs costs = budget_cache_costs(&on, cache);
+        sprig_sequence_memory memory = {sizeof memory, on.name, costs.slot, costs.page / SPRIG_PAGE_ROWS};
+        write_sized(out, &memory, sizeof memory);
+    } else {
+        status = sprig_fail(err, SPRIG_UNSUPPORTED, "backend %s does not implement this kv_dtype", on.name);
+    }
     on.backend->close(on.device);
     return status;
 }

@@ -194,3 +194,10 @@ int32_t sampler_choose_from_best(sampler *s, const int32_t *ids, const float *lo
     if (kept < s->settings.top_k || s->candidates[kept - 1].logit <= logits[count - 1]) return SAMPLER_NEEDS_ROW;
     return draw(s, kept, position);
 }
+
+int32_t sampler_guess(sampler *s, const int32_t *ids, const float *logits, uint32_t count, uint32_t position)
+{
+    for (uint32_t i = 0; i < count; i++)
+        if ((uint32_t)ids[i] >= s->columns) return SAMPLER_NO_TOKEN;
+    return draw(s, collect(s, ids, logits, min_u32(count, s->columns)), position);
+}

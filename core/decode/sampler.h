@@ -31,5 +31,7 @@ int32_t sampler_choose_from_best(sampler *s, const int32_t *ids, const float *lo
 int32_t sampler_choose(sampler *s, const float *row, uint32_t position);
 void sampler_accept(sampler *s, int32_t token);
 double sampler_noise(uint64_t seed, uint32_t position, int32_t token);
+/* The choice among a drafter's candidates, as if there were no other tokens. */
+int32_t sampler_guess(sampler *s, const int32_t *ids, const float *logits, uint32_t count, uint32_t position);
 
 #endif

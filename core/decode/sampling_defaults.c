@@ -32,8 +32,7 @@ void sprig_sampling_defaults(const sprig_engine *engine, bool thinking, float te
     const sprig_file_info *file = &engine->model->info;
     const sampling_settings *set = &runtime_config(engine->runtime)->sampling;
     const architecture *family = architecture_find(file->architecture);
-    sprig_sampling s = {
-        .size = sampling->size, .temperature = 0.7F, .top_k = 40, .top_p = 0.9F, .repetition_penalty = 1};
+    sprig_sampling s = {.temperature = 0.7F, .top_k = 40, .top_p = 0.9F, .repetition_penalty = 1};
 
     if (file->sampling) {
         take_advice(&s.temperature, file->sampling->temperature);
@@ -57,5 +56,5 @@ void sprig_sampling_defaults(const sprig_engine *engine, bool thinking, float te
     take_setting(&s.repetition_penalty, set->repetition_penalty);
     if (s.top_p == 0) s.top_k = 1; /* A nucleus of nothing keeps the best token. */
     s.seed = fresh_seed();
-    memcpy(sampling, &s, min_u32(sampling->size, sizeof s));
+    write_sized(sampling, &s, sizeof s);
 }

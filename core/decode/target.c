@@ -20,12 +20,6 @@ sprig_status target_lend(const sprig_target *target, void *object, void (*releas
     return SPRIG_OK;
 }
 
-static void release_memory(sprig_engine *e, void *memory)
-{
-    (void)e;
-    free(memory);
-}
-
 static void release_model(sprig_engine *e, void *object)
 {
     sprig_model *model = object;
@@ -58,16 +52,38 @@ static sprig_status open_file(const sprig_target *target, const char *path, cons
     return status;
 }
 
+static sprig_status model_of(const sprig_target *target, const sprig_file_info *file, sprig_model **out,
+                             sprig_error *err)
+{
+    const drafter *d = borrower(target);
+    *out = d->engine->model;
+    for (const loan *l = d->loans; l < d->loans + d->loan_count; l++)
+        if (l->release == release_model && &((sprig_model *)l->object)->info == file) *out = l->object;
+    if (&(*out)->info == file) return SPRIG_OK;
+    return sprig_fail(err, SPRIG_INVALID, "stored tensors and tokenizers come from a file, not from a view");
+}
+
 static sprig_status stored_tensor(const sprig_target *target, const sprig_file_info *file, const char *name,
                                   const sprig_tensor **out, sprig_error *err)
 {
-    const drafter *d = borrower(target);
-    const sprig_model *model = d->engine->model;
-    for (const loan *l = d->loans; l < d->loans + d->loan_count; l++)
-        if (l->release == release_model && &((sprig_model *)l->object)->info == file) model = l->object;
-    if (&model->info != file) return sprig_fail(err, SPRIG_INVALID, "stored tensors come from a file, not from a view");
-    sprig_status status = model->source.format->stored_tensor(model->source.file, name, out, err);
+    *out = NULL;
+    sprig_model *model;
+    sprig_status status = model_of(target, file, &model, err);
+    if (status != SPRIG_OK) return status;
+    const sprig_format *format = model->source.format;
+    if (!SPRIG_HAS(format, stored_tensor) || !format->stored_tensor)
+        return sprig_fail(err, SPRIG_UNAVAILABLE, "%s: its format gives no tensors by their stored names", model->path);
+    status = format->stored_tensor(model->source.file, name, out, err);
     return status == SPRIG_OK ? encoding_check(*out, model->path, err) : status;
+}
+
+static sprig_status file_vocabulary(const sprig_target *target, const sprig_file_info *file,
+                                    const sprig_vocabulary **out, sprig_error *err)
+{
+    *out = NULL;
+    sprig_model *model;
+    sprig_status status = model_of(target, file, &model, err);
+    return status == SPRIG_OK ? sprig_model_vocabulary(model, out, err) : status;
 }
 
 typedef struct file_view {
@@ -99,18 +115,10 @@ static sprig_status requantise(const sprig_target *target, const sprig_file_info
         view->requantised[i] = tensor_requantised(t, type);
         list[i] = &view->requantised[i];
     }
-    view->info = *file;
+    read_sized(&view->info, sizeof view->info, file);
     view->info.tensors = list;
     *out = &view->info;
     return SPRIG_OK;
-}
-
-static const sprig_cache_shape *cache_shape(const sprig_target *target, const sprig_shape *shape)
-{
-    sprig_cache_shape *cache = malloc(sizeof *cache);
-    if (target_lend(target, cache, release_memory, NULL) != SPRIG_OK) return NULL;
-    *cache = forward_cache_shape(shape, borrower(target)->engine->cache_shape.kv_type);
-    return cache;
 }
 
 static sprig_status new_buffer(const sprig_target *target, size_t bytes, sprig_buffer **out, sprig_error *err)
@@ -162,6 +170,28 @@ static sprig_status compile(const sprig_target *target, sprig_graph *g, uint32_t
     return status;
 }
 
+/* Counts a proposal's drafts towards the penalties, or takes them off again. */
+static void count_drafts(sampler *s, const sprig_proposal *p, int change)
+{
+    for (uint32_t i = 0; i < min_u32(p->count, SPRIG_MAX_DRAFTS); i++)
+        if ((uint32_t)p->drafts[i] < s->columns) s->counts[p->drafts[i]] += change;
+}
+
+static int32_t sample(const sprig_target *target, const sprig_proposal *p, const int32_t *ids, const float *row,
+                      uint32_t count)
+{
+    const sprig_engine *e = borrower(target)->engine;
+    for (uint32_t i = 0; i < e->job_count; i++) {
+        if (e->jobs[i]->sequence->slot != p->sequence) continue;
+        sampler *s = &e->jobs[i]->sampler;
+        count_drafts(s, p, 1);
+        int32_t token = sampler_guess(s, ids, row, count, p->token_count + p->count);
+        count_drafts(s, p, -1);
+        return token < 0 ? -1 : token;
+    }
+    return -1;
+}
+
 void target_fill(drafter *d)
 {
     const sprig_engine *e = d->engine;
@@ -175,8 +205,8 @@ void target_fill(drafter *d)
                                .graph = &graph_calls,
                                .open_file = open_file,
                                .stored_tensor = stored_tensor,
+                               .file_vocabulary = file_vocabulary,
                                .requantise = requantise,
-                               .cache_shape = cache_shape,
                                .buffer = new_buffer,
                                .new_graph = new_graph,
                                .hidden = hidden,
@@ -186,5 +216,6 @@ void target_fill(drafter *d)
                                .new_shortlist = shortlist_new,
                                .edit_shortlist = shortlist_edit,
                                .best_in_shortlist = shortlist_best,
-                               .noise = sampler_noise};
+                               .noise = sampler_noise,
+                               .sample = sample};
 }

@@ -1,4 +1,5 @@
 /* The blocks that layers are made of. */
+#include "common.h"
 #include "model/graph.h"
 
 #include <math.h>
@@ -11,26 +12,28 @@ static const float *rotary_frequencies(sprig_graph *g, const sprig_shape *s)
     return frequencies;
 }
 
-sprig_value_id block_attention(sprig_graph *g, const sprig_scope *layer, const sprig_attention_style *style,
+sprig_value_id block_attention(sprig_graph *g, const sprig_scope *layer, const sprig_attention_style *given,
                                sprig_value_id normed)
 {
+    sprig_attention_style style;
+    read_sized(&style, sizeof style, given);
     const sprig_shape *s = layer->shape;
     uint32_t query_width = s->heads * s->head_width, kv_width = s->kv_heads * s->head_width;
-    bool attends = style->mode != SPRIG_ATTEND_NONE;
+    bool attends = style.mode != SPRIG_ATTEND_NONE;
     sprig_value_id gate = 0;
-    sprig_attention_op a = {.layer = style->layer,
+    sprig_attention_op a = {.layer = style.layer,
                             .heads = s->heads,
-                            .mode = style->mode,
+                            .mode = style.mode,
                             .window = s->window,
                             .rotary_width = s->rotary_width,
                             .epsilon = s->norm_epsilon,
                             .frequencies = rotary_frequencies(g, s)};
 
     if (attends) a.query = graph_project(g, layer, "query", query_width, normed);
-    if (attends && style->gated) gate = graph_project(g, layer, "query_gate", query_width, normed);
+    if (attends && style.gated) gate = graph_project(g, layer, "query_gate", query_width, normed);
     a.key = graph_project(g, layer, "key", kv_width, normed);
     a.value = graph_project(g, layer, "value", kv_width, normed);
-    if (style->head_norms) {
+    if (style.head_norms) {
         a.query_gains = graph_vector(g, layer, "query_norm", 1, s->head_width);
         a.key_gains = graph_vector(g, layer, "key_norm", 1, s->head_width);
     }

@@ -42,7 +42,7 @@ sprig_value_id forward_logits(sprig_graph *g, const sprig_file_info *file, sprig
 sprig_cache_shape forward_cache_shape(const sprig_shape *shape, sprig_kv_type kv_type)
 {
     sprig_cache_shape cache = {.size = sizeof cache, .kv_type = kv_type};
-    for (uint32_t i = 0; i < shape->layers; i++)
+    for (uint32_t i = 0; shape->layer_kinds && i < shape->layers; i++)
         cache.delta_layers += shape->layer_kinds[i] == SPRIG_LAYER_DELTA;
     cache.attention_layers = shape->layers - cache.delta_layers;
     if (cache.attention_layers) {

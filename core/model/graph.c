@@ -62,7 +62,6 @@ sprig_value_id graph_value(sprig_graph *g, const sprig_value *value)
     if (!make_room(g, &g->values, &g->value_capacity, g->value_count, sizeof *g->values)) return 0;
     sprig_value *copy = &g->values[g->value_count];
     read_sized(copy, sizeof *copy, value);
-    copy->size = sizeof *copy;
     if (!copy->name) copy->name = "value";
     return (sprig_value_id)g->value_count++;
 }
@@ -86,7 +85,6 @@ void graph_op(sprig_graph *g, const sprig_op *op)
     if (!make_room(g, &g->ops, &g->op_capacity, g->op_count, sizeof *g->ops)) return;
     sprig_op *copy = &g->ops[g->op_count++];
     read_sized(copy, sizeof *copy, op);
-    copy->size = sizeof *copy;
     if (!copy->name) copy->name = "op";
 }
 

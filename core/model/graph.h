@@ -57,7 +57,7 @@ sprig_value_id graph_pick(sprig_graph *g, sprig_value_id x, uint32_t columns, ui
                           const sprig_buffer *id_map, sprig_value_id *logits);
 
 /* blocks.c */
-sprig_value_id block_attention(sprig_graph *g, const sprig_scope *layer, const sprig_attention_style *style,
+sprig_value_id block_attention(sprig_graph *g, const sprig_scope *layer, const sprig_attention_style *given,
                                sprig_value_id normed);
 sprig_value_id block_delta_net(sprig_graph *g, const sprig_scope *layer, uint32_t cache_layer, sprig_value_id normed);
 sprig_value_id block_feed_forward(sprig_graph *g, const sprig_scope *layer, sprig_value_id normed);

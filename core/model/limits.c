@@ -64,7 +64,7 @@ sprig_status shape_check(const sprig_shape *s, bool is_head, const char *path, s
     if (!isfinite(s->norm_epsilon) || s->norm_epsilon <= 0)
         return sprig_fail(err, SPRIG_BAD_FILE, "%s: the norm epsilon %g is not positive", path, s->norm_epsilon);
     bool attention = is_head, delta = false;
-    for (uint32_t i = 0; i < s->layers && !is_head; i++) {
+    for (uint32_t i = 0; i < s->layers && (!is_head || s->layer_kinds); i++) {
         if (!s->layer_kinds || s->layer_kinds[i] > SPRIG_LAYER_DELTA)
             return sprig_fail(err, SPRIG_UNSUPPORTED, "%s: layer %u is of an unknown kind", path, i);
         attention |= s->layer_kinds[i] == SPRIG_LAYER_ATTENTION;

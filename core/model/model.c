@@ -40,7 +40,6 @@ static sprig_status adopt_shape(const sprig_model *m, const sprig_shape **shape,
 {
     if (!*shape) return SPRIG_OK;
     read_sized(copy, sizeof *copy, *shape);
-    copy->size = sizeof *copy;
     *shape = copy;
     return shape_check(copy, copy == &m->head_shape, m->path, err);
 }
@@ -48,7 +47,6 @@ static sprig_status adopt_shape(const sprig_model *m, const sprig_shape **shape,
 static sprig_status check_view(sprig_model *m, weights_mode weights, sprig_error *err)
 {
     read_sized(&m->info, sizeof m->info, m->source.format->info(m->source.file));
-    m->info.size = sizeof m->info;
     const sprig_rotation *rotation = m->info.rotation;
     if (rotation &&
         (!rotation->block || rotation->block > SPRIG_MAX_HADAMARD || rotation->block & (rotation->block - 1)))
@@ -112,7 +110,10 @@ sprig_status sprig_model_vocabulary(sprig_model *model, const sprig_vocabulary *
 {
     *out = NULL;
     const sprig_vocabulary *vocabulary = NULL;
-    sprig_status status = model->source.format->vocabulary(model->source.file, &vocabulary, err);
+    const sprig_format *format = model->source.format;
+    if (!SPRIG_HAS(format, vocabulary) || !format->vocabulary)
+        return sprig_fail(err, SPRIG_UNAVAILABLE, "%s: has no tokenizer", model->path);
+    sprig_status status = format->vocabulary(model->source.file, &vocabulary, err);
     if (status != SPRIG_OK) return status;
     if (model->info.model && vocabulary->count > model->shape.vocabulary)
         return sprig_fail(err, SPRIG_BAD_FILE, "%s: the tokenizer has %u tokens, but the embedding has %u rows",

@@ -77,7 +77,6 @@ sprig_tensor tensor_requantised(const sprig_tensor *source, sprig_type type)
 {
     sprig_tensor view;
     read_sized(&view, sizeof view, source);
-    view.size = sizeof view;
     view.encoding = (sprig_encoding){.type = type, .scale_type = SPRIG_F16, .group = GROUP};
     view.read = read_requantised;
     view.context = (void *)source;

@@ -16,8 +16,6 @@ static const char *format_lacks(const sprig_format *format)
     REQUIRE(format, open);
     REQUIRE(format, close);
     REQUIRE(format, info);
-    REQUIRE(format, vocabulary);
-    REQUIRE(format, stored_tensor);
     return NULL;
 }
 

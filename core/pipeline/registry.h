@@ -22,6 +22,8 @@ struct sprig_runtime {
     const sprig_config *config;
     sprig_log_fn log;
     void *user;
+    sprig_locate_fn locate; /* Or NULL. */
+    void *locate_user;
     installed_plugin *plugins[REGISTRY_MAX_PLUGINS]; /* By kind, then highest priority first. */
     uint32_t plugin_count;
     const char *own_folder; /* Where the shipped manifests should be. */

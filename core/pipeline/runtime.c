@@ -26,7 +26,8 @@ sprig_status sprig_runtime_open(const sprig_config *config, sprig_log_fn log, vo
     sprig_runtime *runtime = malloc(sizeof *runtime);
     if (!runtime) return fail_no_memory(err, "plugins");
     *runtime = (sprig_runtime){
-        .host = {sizeof(sprig_host), host_log, option_text, option_integer, option_flag, architecture_check},
+        .host = {sizeof(sprig_host), host_log, option_text, option_integer, option_flag, architecture_check,
+                 sprig_cache_folder},
         .config = config,
         .log = log,
         .user = user,
@@ -54,6 +55,20 @@ const sprig_config *runtime_config(const sprig_runtime *runtime)
 const sprig_host *runtime_host(const sprig_runtime *runtime)
 {
     return &runtime->host;
+}
+
+void sprig_runtime_locate_heads(sprig_runtime *runtime, sprig_locate_fn locate, void *user)
+{
+    runtime->locate = locate;
+    runtime->locate_user = user;
+}
+
+sprig_status runtime_locate_head(const sprig_runtime *runtime, const char *head, char *path, size_t capacity,
+                                 sprig_error *err)
+{
+    if (runtime->locate) return runtime->locate(runtime->locate_user, head, path, capacity, err);
+    if ((size_t)snprintf(path, capacity, "%s", head) < capacity) return SPRIG_OK;
+    return sprig_fail(err, SPRIG_INVALID, "%.200s: the path is too long", head);
 }
 
 static bool is_of_kind(const installed_plugin *installed, sprig_plugin_kind kind)

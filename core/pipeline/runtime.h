@@ -6,6 +6,9 @@
 
 const sprig_config *runtime_config(const sprig_runtime *runtime);
 const sprig_host *runtime_host(const sprig_runtime *runtime);
+/* The path that a drafter's `head` setting leads to. */
+sprig_status runtime_locate_head(const sprig_runtime *runtime, const char *head, char *path, size_t capacity,
+                                 sprig_error *err);
 
 /* Loads a plugin and checks its ABI, and the keys of `options`, which may be NULL. */
 sprig_status runtime_load(sprig_runtime *runtime, sprig_plugin_kind kind, const char *name,

@@ -2,7 +2,6 @@
 #include "mtp.h"
 
 #include <dlfcn.h>
-#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -43,27 +42,19 @@ static int folder_length(const char *path)
     return slash ? (int)(slash + 1 - path) : 0;
 }
 
-static bool is_downloaded(char *path, const known_head *k)
+static bool locate(char *path, const sprig_target *target, const known_head *k)
 {
-    static const struct {
-        const char *variable, *below;
-    } roots[] = {{"SPRIG_CACHE", ""}, {"XDG_CACHE_HOME", "/sprig"}, {"HOME", "/.cache/sprig"}};
-    for (size_t i = 0; i < sizeof roots / sizeof *roots; i++) {
-        const char *root = getenv(roots[i].variable);
-        if (root && *root) return exists(path, "%s%s/models/%s/%s", root, roots[i].below, k->repository, k->file);
-    }
-    return false;
-}
-
-static bool locate(char *path, const char *model, const known_head *k)
-{
+    const char *model = target->path;
+    char cache[PATH_MAX];
     struct stat status;
     Dl_info plugin;
     bool is_folder = stat(model, &status) == 0 && S_ISDIR(status.st_mode);
     if (is_folder ? exists(path, "%s/%s", model, k->file)
                   : exists(path, "%.*s%s", folder_length(model), model, k->file))
         return true;
-    if (*k->repository) return is_downloaded(path, k);
+    if (*k->repository)
+        return target->host->cache_folder(cache, sizeof cache) &&
+               exists(path, "%s/models/%s/%s", cache, k->repository, k->file);
     return dladdr(known_heads, &plugin) &&
            exists(path, "%.*s../../share/sprig/heads/%s", folder_length(plugin.dli_fname), plugin.dli_fname, k->file);
 }
@@ -96,7 +87,7 @@ sprig_status find_head(sprig_drafting *self, const char *head, sprig_error *err)
         const known_head *known = known_for(target->file);
         if (!known)
             return sprig_fail(err, SPRIG_UNAVAILABLE, "%s has no MTP head, and none is known for it", target->path);
-        if (!locate(self->path, target->path, known))
+        if (!locate(self->path, target, known))
             return sprig_fail(err, SPRIG_UNAVAILABLE, "the head %s is missing; %s", known->file, known->advice);
     }
     sprig_status status = target->open_file(target, self->path, &self->file, err);

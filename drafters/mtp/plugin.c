@@ -86,7 +86,7 @@ static sprig_status open_drafter(const sprig_target *target, const sprig_drafter
         return status;
     }
     needs->taps[needs->tap_count++] = SPRIG_TAP_FINAL;
-    needs->cache = target->cache_shape(target, &self->shape);
+    needs->shape = &self->shape;
     needs->bytes = tensor_bytes(self->file, true) +
                    (uint64_t)self->list.count * self->shape.width * (self->requantise_shortlist ? 1 : 4);
     *out = self;

@@ -156,6 +156,16 @@ def test_inspect():
     assert model["memory"]["cache_bytes_per_token"] == 2 * 2 * 256 * 2
 
 
+def test_inspect_counts_the_rollback_logs_and_follows_the_cache_type():
+    # Three delta layers of four 128 x 128 states. Two logs each hold at least the 1,024 channels of 15 rows.
+    memory = report("inspect", MODEL)["memory"]
+    state, logs = 3 * 4 * 128 * 128 * 4, 3 * 2 * 15 * 1024 * 4
+    assert memory["backend"] == "cpu" and state + logs <= memory["state_bytes"] < state + 3 * logs
+    narrow = report("inspect", MODEL, "--set", "kv_dtype=int8")["memory"]["cache_bytes_per_token"]
+    assert 2 * 2 * 256 < narrow < 0.6 * memory["cache_bytes_per_token"]
+    assert "state_bytes" not in report("inspect", MODEL, "--set", "backend=absent")["memory"]
+
+
 def test_inspect_says_when_conversion_takes_more_memory():
     assert "more memory than the file" in sprig("inspect", TINY / "tiny-PTQ1_0.gguf").stdout
     assert "more memory than the file" not in sprig("inspect", MODEL, "--tensors").stdout

@@ -68,6 +68,16 @@ def test_file_is_fetched_once(hub, env):
     assert hub.requests == []
 
 
+def test_a_pipeline_file_may_name_a_head_on_the_hub(hub, env, tmp_path):
+    hub.repositories["acme/heads"] = {"head.npz": (TINY / "head-deflated.npz").read_bytes()}
+    pipeline = tmp_path / "pipeline.yaml"
+    pipeline.write_text("drafter: [lookup, {plugin: mtp, head: 'hf:acme/heads/head.npz', draft_tokens: 2}]")
+    words = ("run", MODEL, "-c", pipeline, "-p", "What is the capital of France?", "--temperature", 0)
+    report(*words, "--drafter", "none", env=env)
+    assert hub.requests == []
+    assert report(*words, env=env)["accepted"] > 0 and list(stored(env)) == ["head.npz"]
+
+
 def test_folder_takes_only_the_model(hub, env):
     hub.page_size = 2
     assert files_of(pull(FOLDER, env)) == CHECKPOINT

@@ -37,3 +37,16 @@ def test_a_pass_is_remembered_for_the_same_options_only(env):
         )
 
     assert [checks(), checks(), checks("--set", "backend.fault=none")] == [True, False, True]
+
+
+@pytest.mark.parametrize(
+    ("variables", "folder"),
+    [
+        ({"SPRIG_CACHE": "~/own", "XDG_CACHE_HOME": "/nowhere"}, "own"),
+        ({"XDG_CACHE_HOME": "~/shared"}, "shared/sprig"),
+        ({"SPRIG_CACHE": "", "XDG_CACHE_HOME": "relative"}, ".cache/sprig"),
+    ],
+)
+def test_a_pass_is_remembered_in_the_cache_folder(variables, folder, tmp_path):
+    sprig("run", MODEL, *GREEDY, "-n", 1, env=variables | {"HOME": tmp_path}, cwd=tmp_path)
+    assert [path.parent for path in tmp_path.rglob("cpu-*")] == [tmp_path / folder / "checked"]

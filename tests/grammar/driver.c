@@ -54,8 +54,8 @@ static sprig_status compile(const json_t *request, sprig_grammar **out)
     static sprig_tool tools[MAX_TOOLS];
     const json_t *given = json_object_get(request, "tools");
     sprig_string schema = text_at(request, "schema");
-    if (!given)
-        return schema.data ? sprig_grammar_from_schema(schema, out, &error) : sprig_grammar_from_object(out, &error);
+    static const char any[] = "{\"type\": \"object\"}";
+    if (!given) return sprig_grammar_from_schema(schema.data ? schema : (sprig_string){any, strlen(any)}, out, &error);
     sprig_tool_rules rules = {sizeof rules, 0, tools, flag_at(request, "required"), flag_at(request, "parallel"),
                               schema};
     for (; rules.tool_count < json_array_size(given) && rules.tool_count < MAX_TOOLS; rules.tool_count++) {

@@ -99,7 +99,7 @@ static void measure_all(sprig_engine *engine, const sprig_vocabulary *vocabulary
     printf("index of %u tokens: %.0f ms, once\n", vocabulary->count, 1e3 * (now() - start));
 
     sprig_grammar *grammar = NULL;
-    check(sprig_grammar_from_object(&grammar, &error));
+    check(sprig_grammar_from_schema(whole("{\"type\": \"object\"}"), &grammar, &error));
     measure(engine, tokenizer, index, "any object", grammar, json_reply);
     check(sprig_grammar_from_schema(whole(SCHEMA), &grammar, &error));
     measure(engine, tokenizer, index, "schema", grammar, json_reply);

@@ -61,6 +61,7 @@ int main(void)
     setenv("XDG_CONFIG_HOME", root, 1);
     setenv("XDG_CACHE_HOME", root, 1);
     unsetenv("SPRIG_PLUGIN_PATH");
+    unsetenv("SPRIG_CACHE");
 
     SRunner *runner = srunner_create(test_suite());
     srunner_run_all(runner, CK_ENV);

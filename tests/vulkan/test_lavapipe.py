@@ -78,7 +78,7 @@ def test_the_pipeline_cache_is_used_only_when_it_is_whole(tmp_path):
         return stand_in.events("cache")[0]["bytes"]
 
     assert bytes_loaded() == 0
-    (file,) = (tmp_path / "new" / "cache").iterdir()
+    (file,) = (tmp_path / "new" / "cache").glob("vulkan-*")
     whole = file.read_bytes()
     for damaged in (whole[:-1], whole[:-1] + bytes([whole[-1] ^ 1]), b"\xff" * len(whole)):
         file.write_bytes(damaged)

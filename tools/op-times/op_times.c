@@ -24,7 +24,7 @@ static void print_times(const sprig_engine *engine, const char *title, uint32_t 
     line lines[MOST_LINES];
     size_t count = 0;
     double total = 0;
-    sprig_op_time op;
+    sprig_op_time op = {.size = sizeof op};
     for (uint32_t i = 0; sprig_engine_op_time(engine, i, &op); i++) {
         const char *dot = strrchr(op.name, '.'), *name = dot ? dot + 1 : op.name;
         size_t at = 0;

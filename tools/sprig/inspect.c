@@ -32,6 +32,14 @@ static void add(json_t *object, const char *key, uint64_t amount)
     json_object_set_new(object, key, json_integer(whole(object, key) + (json_int_t)amount));
 }
 
+static uint32_t shape_delta_layers(const sprig_shape *shape)
+{
+    uint32_t count = 0;
+    for (uint32_t i = 0; shape->layer_kinds && i < shape->layers; i++)
+        count += shape->layer_kinds[i] == SPRIG_LAYER_DELTA;
+    return count;
+}
+
 static json_t *describe_shape(const sprig_shape *shape)
 {
     if (!shape) return json_null();
@@ -111,14 +119,24 @@ static json_t *describe_tensors(const sprig_file_info *info)
     return list;
 }
 
-static json_t *describe_memory(const sprig_file_info *info, const sprig_shape *shape)
+/* A sequence's share is the backend's own figure, so it is left out where none starts. */
+static json_t *describe_memory(const session *s)
 {
+    const sprig_file_info *info = sprig_model_info(s->model);
     uint64_t bytes = 0;
     for (uint32_t i = 0; i < info->tensor_count; i++)
         bytes += sprig_tensor_bytes(info->tensors[i]);
-    return json_pack("{sI sI sI sb}", "weight_bytes", (json_int_t)bytes, "cache_bytes_per_token",
-                     (json_int_t)shape_cache_bytes(shape), "state_bytes", (json_int_t)shape_state_bytes(shape),
-                     "larger_than_file", bytes > info->file_bytes);
+    json_t *out = json_pack("{sI sb}", "weight_bytes", (json_int_t)bytes, "larger_than_file", bytes > info->file_bytes);
+    sprig_sequence_memory sequence = {.size = sizeof sequence};
+    sprig_error why;
+    if (sprig_model_memory(s->runtime, s->model, &sequence, &why) != SPRIG_OK) {
+        fprintf(stderr, "warning: a sequence's memory is not known: %s\n", why.message);
+        return out;
+    }
+    json_object_set_new(out, "backend", json_label(sequence.backend));
+    add(out, "cache_bytes_per_token", sequence.token_bytes);
+    add(out, "state_bytes", sequence.state_bytes);
+    return out;
 }
 
 static json_t *describe_model(const session *s, bool with_tensors)
@@ -139,7 +157,7 @@ static json_t *describe_model(const session *s, bool with_tensors)
         "head", describe_shape(info->head),
         "rotation", describe_rotation(info->rotation),
         "encodings", describe_encodings(info),
-        "memory", describe_memory(info, session_shape(s)));
+        "memory", describe_memory(s));
     // clang-format on
     if (with_tensors) json_object_set_new(out, "tensors", describe_tensors(info));
     return out;
@@ -194,9 +212,11 @@ static void print_model(const sprig_file_info *info, const json_t *model)
         printf("%-13s %4lld x ", i ? "" : "tensors", whole(entry, "tensors"));
         print_storage(entry);
     }
-    printf("memory        %s of weights, %s of state a sequence, %s of BF16 cache a token\n",
-           size_of(memory, "weight_bytes").text, size_of(memory, "state_bytes").text,
-           size_of(memory, "cache_bytes_per_token").text);
+    printf("memory        %s of weights", size_of(memory, "weight_bytes").text);
+    if (json_object_get(memory, "backend"))
+        printf("; on %s, %s of state a sequence and %s of cache a token", word(memory, "backend"),
+               size_of(memory, "state_bytes").text, size_of(memory, "cache_bytes_per_token").text);
+    putchar('\n');
     if (json_is_true(json_object_get(memory, "larger_than_file")))
         printf("              conversion takes %s more memory than the file\n",
                format_bytes((uint64_t)whole(memory, "weight_bytes") - info->file_bytes).text);

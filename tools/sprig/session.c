@@ -1,7 +1,6 @@
 #include "session.h"
 
 #include "console.h"
-#include "hub/catalog.h"
 #include "hub/hub.h"
 
 #include <stdlib.h>
@@ -15,7 +14,7 @@ const flag config_flags[] = {
 const flag engine_flags[] = {
     {"--backend", NULL, "NAME", .help = "Use this backend and no other"},
     {"--drafter", NULL, "NAME", .help = "Use this drafter, or none"},
-    {"--head", NULL, "PATH", .help = "The drafter's weights"},
+    {"--head", NULL, "PATH", .help = "The drafter's weights, given in any way that MODEL may be"},
     {"--draft-tokens", NULL, "N|auto", .help = "How many tokens to draft each round"},
     {"--threads", NULL, "N", .help = "How many CPU threads to use"},
     {"--context", NULL, "N", .help = "The most tokens in a sequence, such as 8K"},
@@ -59,15 +58,6 @@ static sprig_status apply_assignment(session *s, arguments *args, const char *as
     return status == SPRIG_OK ? status : usage_error(args, err, "--set %s", err->message);
 }
 
-/* The core reads heads from paths only. */
-static sprig_status fetch_head(session *s, const char *name, sprig_error *err)
-{
-    if (!name || (strncmp(name, "hf:", strlen("hf:")) != 0 && !catalog_find(name))) return SPRIG_OK;
-    char path[PATH_MAX];
-    sprig_status status = hub_locate(name, path, err);
-    return status == SPRIG_OK ? sprig_config_set(s->config, "drafter.head", path, err) : status;
-}
-
 sprig_status session_configure(session *s, arguments *args, sprig_error *err)
 {
     s->verbose = arguments_find(args, "--verbose") != NULL;
@@ -83,7 +73,6 @@ sprig_status session_configure(session *s, arguments *args, sprig_error *err)
         if (strcmp(args->given[i].flag->name, "--set") == 0)
             status = apply_assignment(s, args, args->given[i].text, err);
     if (status == SPRIG_OK) status = apply_shorthands(s, args, settings, err);
-    if (status == SPRIG_OK) status = fetch_head(s, arguments_text(args, "--head"), err);
     if (status == SPRIG_OK && args->operand && sprig_config_set(s->config, "model", args->operand, err) != SPRIG_OK)
         return usage_error(args, err, "%s", err->message);
     return status;
@@ -132,8 +121,18 @@ sprig_status session_open_template(session *s, sprig_error *err)
     return blame(s->path, sprig_template_open(s->tokenizer, (sprig_string){0}, &s->chat_template, err), err);
 }
 
+static sprig_status locate_head(void *user, const char *name, char *path, size_t capacity, sprig_error *err)
+{
+    (void)user;
+    char found[PATH_MAX];
+    sprig_status status = hub_locate(name, found, err);
+    if (status == SPRIG_OK) (void)snprintf(path, capacity, "%s", found);
+    return status;
+}
+
 sprig_status session_open_engine(session *s, sprig_engine_limits limits, sprig_error *err)
 {
+    sprig_runtime_locate_heads(s->runtime, locate_head, NULL);
     limits.size = sizeof limits;
     sprig_status status = sprig_engine_open(s->runtime, s->model, &limits, &s->engine, err);
     return status == SPRIG_TOO_LONG ? status : blame(s->path, status, err);
@@ -172,26 +171,4 @@ sprig_status session_finish_job(session *s, sprig_job *job, sprig_error *err)
     if (status == SPRIG_OK && result->finish == SPRIG_FINISH_ERROR)
         status = sprig_fail(err, SPRIG_DEVICE, "%s", result->error);
     return blame(s->path, status, err);
-}
-
-uint32_t shape_delta_layers(const sprig_shape *shape)
-{
-    uint32_t count = 0;
-    for (uint32_t i = 0; shape->layer_kinds && i < shape->layers; i++)
-        count += shape->layer_kinds[i] == SPRIG_LAYER_DELTA;
-    return count;
-}
-
-uint64_t shape_state_bytes(const sprig_shape *shape)
-{
-    uint64_t width = shape->delta_head_width,
-             channels = (2 * shape->delta_key_heads + shape->delta_value_heads) * width;
-    return shape_delta_layers(shape) * (shape->delta_value_heads * width * width + channels * shape->conv_taps) *
-           sizeof(float);
-}
-
-uint64_t shape_cache_bytes(const sprig_shape *shape)
-{
-    return (uint64_t)(shape->layers - shape_delta_layers(shape)) * 2 * shape->kv_heads * shape->head_width *
-           sizeof(uint16_t);
 }

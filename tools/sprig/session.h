@@ -47,9 +47,4 @@ sprig_status session_tokenize(session *s, const char *name, sprig_string text, s
 /* Steps until the job has finished or Ctrl-C is pressed. */
 sprig_status session_finish_job(session *s, sprig_job *job, sprig_error *err);
 
-uint32_t shape_delta_layers(const sprig_shape *shape);
-/* What one sequence keeps: the recurrent state in all, and a BF16 cache for each token. */
-uint64_t shape_state_bytes(const sprig_shape *shape);
-uint64_t shape_cache_bytes(const sprig_shape *shape);
-
 #endif

@@ -50,6 +50,7 @@ typedef struct sprig_segment {
     uint32_t position; /* Of the first row. At 0 the slot's old state is ignored. */
     uint32_t rows;     /* At least 1. */
     uint32_t outputs;  /* The last this many rows are output rows. */
+    /* Each at most SPRIG_MAX_TENTATIVE. A segment at position 0 has a row that is not tentative. */
     uint32_t tentative, keep;
     uint32_t log;           /* 0 or 1: the log to write. The sequence's previous segment wrote the other. */
     uint32_t first_visible; /* At most `position`. */
@@ -117,6 +118,7 @@ typedef struct sprig_backend {
     void (*executable_destroy)(sprig_device *device, sprig_executable *executable);
     /* Queued. One pass over the segments' rows. */
     void (*run)(sprig_device *device, sprig_executable *executable, const sprig_segment *segments, uint32_t count);
+    /* Once it has failed, it fails every time. */
     sprig_status (*wait)(sprig_device *device, sprig_error *err);
 
     /* Optional. While `seconds` is not NULL, every pass adds each op's time to seconds[op], by the next `wait`. */

@@ -1,8 +1,9 @@
 /* What every other header shares: statuses, errors and the rules by which structs grow.
  *
- * A struct that starts with `size` holds its sizeof as its maker was built, and only ever grows at the end. A field
- * past `size` counts as absent, and zero is every later field's default. In an array of such structs the first
- * element's `size` is the stride: index it with SPRIG_AT. Structs without `size` never change. */
+ * A struct that starts with `size` holds its sizeof as its maker was built, and grows only past that, never into its
+ * padding. A field past `size` counts as absent, and zero is every later field's default: ask SPRIG_HAS before using
+ * a field that is newer than the oldest Sprig you support. In an array of such structs the first element's `size` is
+ * the stride: index it with SPRIG_AT. Structs without `size` never change, and enums grow at the end. */
 #ifndef SPRIG_BASE_H
 #define SPRIG_BASE_H
 

@@ -111,9 +111,9 @@ typedef struct sprig_format {
                          sprig_error *err);
     void (*close)(sprig_file *file); /* Accepts NULL. */
     const sprig_file_info *(*info)(const sprig_file *file);
-    /* Loads the tokenizer on first use. SPRIG_UNAVAILABLE if the file has none. */
+    /* Optional. Loads the tokenizer on first use. SPRIG_UNAVAILABLE if the file has none. */
     sprig_status (*vocabulary)(sprig_file *file, const sprig_vocabulary **out, sprig_error *err);
-    /* Any tensor under its stored name, with its rows and values as stored. SPRIG_UNAVAILABLE if there is none. */
+    /* Optional. Any tensor under its stored name, with its values as stored. SPRIG_UNAVAILABLE if there is none. */
     sprig_status (*stored_tensor)(sprig_file *file, const char *name, const sprig_tensor **out, sprig_error *err);
 } sprig_format;
 

@@ -23,8 +23,7 @@ SPRIG_API void sprig_token_index_close(sprig_token_index *index);
 
 typedef struct sprig_grammar sprig_grammar;
 
-/* Any JSON object. */
-SPRIG_API sprig_status sprig_grammar_from_object(sprig_grammar **out, sprig_error *err);
+/* {"type": "object"} allows any JSON object. */
 SPRIG_API sprig_status sprig_grammar_from_schema(sprig_string schema, sprig_grammar **out, sprig_error *err);
 
 typedef struct sprig_tool {
@@ -66,8 +65,6 @@ SPRIG_API sprig_status sprig_matcher_open(const sprig_token_index *index, const 
 SPRIG_API void sprig_matcher_mask(sprig_matcher *matcher, float *logits, uint32_t count);
 /* Takes each token of the reply, stop tokens too. False, with nothing changed, if the mask forbids it. */
 SPRIG_API bool sprig_matcher_accept(sprig_matcher *matcher, int32_t token);
-/* Whether the reply may end here. */
-SPRIG_API bool sprig_matcher_complete(const sprig_matcher *matcher);
 SPRIG_API void sprig_matcher_close(sprig_matcher *matcher);
 
 #endif

@@ -11,7 +11,8 @@
 
 typedef struct sprig_graph sprig_graph;
 
-/* Where tensors are looked up: the name is `prefix` and then the name given to a call. */
+/* Where tensors are looked up: the name is `prefix` and then the name given to a call. `file` may be one that the
+ * drafter fills in itself, with tensors of its own or renamed stored ones; only `tensors` and `rotation` are read. */
 typedef struct sprig_scope {
     const sprig_file_info *file;
     const sprig_shape *shape;

@@ -156,7 +156,8 @@ typedef enum sprig_op_kind {
     SPRIG_OP_PICK,
 } sprig_op_kind;
 
-/* Values are floats unless said otherwise. An op with no rows to work on is skipped. */
+/* Values are floats unless said otherwise. An op with no rows to work on is skipped.
+ * The structs above never change. A new kind joins the union, and a new field for an old kind goes after it. */
 typedef struct sprig_op {
     uint32_t size;
     uint32_t kind; /* sprig_op_kind */
@@ -170,6 +171,7 @@ typedef struct sprig_op {
         sprig_join_op join;
         sprig_gather_op gather;
         sprig_pick_op pick;
+        uint64_t room[16]; /* So that a new kind moves no later field. */
     };
 } sprig_op;
 

@@ -28,6 +28,8 @@ struct sprig_host {
     sprig_status (*option_flag)(const sprig_options *options, const char *key, bool *value, sprig_error *err);
     /* Fails, naming `path` and the architectures that exist, unless the core can run `name`. */
     sprig_status (*check_architecture)(const char *name, const char *path, sprig_error *err);
+    /* As sprig_cache_folder in <sprig/sprig.h>. Start the names of your files there with the plugin's name. */
+    bool (*cache_folder)(char *path, size_t capacity);
 };
 
 typedef struct sprig_plugin {

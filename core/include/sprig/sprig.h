@@ -8,6 +8,9 @@
 #include <sprig/format.h>
 
 SPRIG_API const char *sprig_version(void);
+/* The folder for downloads and for what can be made again, which need not exist yet: $SPRIG_CACHE, or else `sprig`
+ * under $XDG_CACHE_HOME or ~/.cache. False if there is none, or if it does not fit. */
+SPRIG_API bool sprig_cache_folder(char *path, size_t capacity);
 
 /* ---- The pipeline's settings. Later calls win. */
 
@@ -44,6 +47,12 @@ SPRIG_API sprig_status sprig_runtime_open(const sprig_config *config, sprig_log_
                                           sprig_error *err);
 SPRIG_API void sprig_runtime_close(sprig_runtime *runtime);
 
+/* Writes the path on this machine of what `name` stands for, such as hf:OWNER/REPO/FILE. */
+typedef sprig_status (*sprig_locate_fn)(void *user, const char *name, char *path, size_t capacity, sprig_error *err);
+/* The libraries download nothing, and take a drafter's `head` for a path. With this, sprig_engine_open first passes
+ * the `head` of each drafter that it is about to open through `locate`. */
+SPRIG_API void sprig_runtime_locate_heads(sprig_runtime *runtime, sprig_locate_fn locate, void *user);
+
 typedef struct sprig_plugin_report {
     uint32_t size;
     uint32_t kind; /* sprig_plugin_kind */
@@ -61,7 +70,7 @@ SPRIG_API sprig_status sprig_runtime_read_rate(sprig_runtime *runtime, const cha
 
 /* ---- Models */
 
-/* A model or head file, with its directory read and checked. Its weights stay on disk. */
+/* A model or head file, with its directory read and checked. Its weights stay on disk. It must outlive its engines. */
 typedef struct sprig_model sprig_model;
 
 SPRIG_API sprig_status sprig_model_open(sprig_runtime *runtime, const char *path, sprig_model **out, sprig_error *err);
@@ -73,6 +82,18 @@ SPRIG_API void sprig_model_close(sprig_model *model);
 SPRIG_API const sprig_file_info *sprig_model_info(const sprig_model *model);
 SPRIG_API const char *sprig_model_format(const sprig_model *model);
 SPRIG_API sprig_status sprig_model_vocabulary(sprig_model *model, const sprig_vocabulary **out, sprig_error *err);
+
+/* What a sequence takes on a device, without any drafter's share. */
+typedef struct sprig_sequence_memory {
+    uint32_t size;
+    const char *backend;  /* The plugin's name. */
+    uint64_t state_bytes; /* The recurrent state, with the logs that roll it back. */
+    uint64_t token_bytes; /* The KV cache, for each position, in the configured `kv_dtype`. */
+} sprig_sequence_memory;
+
+/* Asks the first configured backend that starts, and loads no weights. Fills the fields that fit in out->size. */
+SPRIG_API sprig_status sprig_model_memory(sprig_runtime *runtime, const sprig_model *model, sprig_sequence_memory *out,
+                                          sprig_error *err);
 
 /* ---- The engine: a model on a device */
 
@@ -107,6 +128,7 @@ SPRIG_API void sprig_engine_close(sprig_engine *engine);
 SPRIG_API const sprig_engine_info *sprig_engine_describe(const sprig_engine *engine);
 
 typedef struct sprig_op_time {
+    uint32_t size;
     const char *kind; /* Such as "matmul". */
     const char *name; /* Such as "layers.3.ffn_down". */
     double seconds;
@@ -114,7 +136,7 @@ typedef struct sprig_op_time {
 
 /* Starts timing each of the model's ops from zero, which slows passes down, or stops. */
 SPRIG_API sprig_status sprig_engine_profile(sprig_engine *engine, bool on, sprig_error *err);
-/* The time of op `index` so far. False past the last op. */
+/* The time of op `index` so far, in the fields that fit in out->size. False past the last op. */
 SPRIG_API bool sprig_engine_op_time(const sprig_engine *engine, uint32_t index, sprig_op_time *out);
 
 /* Gets one token's unmasked logits (`vocabulary` of them) and its hidden state after the final norm (`width`).

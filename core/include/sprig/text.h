@@ -20,10 +20,10 @@ SPRIG_API sprig_status sprig_tokenizer_open(const sprig_vocabulary *vocabulary, 
                                             sprig_error *err);
 SPRIG_API void sprig_tokenizer_close(sprig_tokenizer *tokenizer);
 
-enum {
+typedef enum sprig_tokenize_flags {
     SPRIG_READ_MARKERS = 1, /* Added tokens, such as <|im_start|>, become their ids rather than text. */
     SPRIG_ADD_BOS = 2,      /* Start with the BOS token, if the vocabulary asks for one. */
-};
+} sprig_tokenize_flags;
 
 /* Refuses text that is not UTF-8. Free the result with sprig_tokens_free. */
 SPRIG_API sprig_status sprig_tokenize(const sprig_tokenizer *tokenizer, sprig_string text, uint32_t flags,

@@ -40,11 +40,6 @@ sprig_status sprig_grammar_from_schema(sprig_string schema, sprig_grammar **out,
     return hand_over(c.grammar, status, out);
 }
 
-sprig_status sprig_grammar_from_object(sprig_grammar **out, sprig_error *err)
-{
-    return sprig_grammar_from_schema(string_of("{\"type\": \"object\"}"), out, err);
-}
-
 static sprig_status check_name(const sprig_tool *tools, uint32_t index, sprig_error *err)
 {
     sprig_string name = SPRIG_AT(tools, index)->name;

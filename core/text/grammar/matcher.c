@@ -101,6 +101,13 @@ static int32_t token_barred_from_reasoning(const sprig_matcher *matcher)
     return tools.end > tools.first ? matcher->index->call_token : -1;
 }
 
+static bool may_end(const sprig_matcher *matcher)
+{
+    for (uint32_t i = 0; !matcher->reasoning && i < matcher->machine.readings.count; i++)
+        if (frame_is_complete(&matcher->machine.readings.items[i])) return true;
+    return false;
+}
+
 void sprig_matcher_mask(sprig_matcher *matcher, float *logits, uint32_t count)
 {
     const sprig_vocabulary *v = vocabulary_of(matcher);
@@ -111,7 +118,7 @@ void sprig_matcher_mask(sprig_matcher *matcher, float *logits, uint32_t count)
     } else {
         find_allowed(matcher);
     }
-    bool complete = sprig_matcher_complete(matcher);
+    bool complete = may_end(matcher);
     for (uint32_t i = 0; i < v->stop_count; i++)
         if ((uint32_t)v->stops[i] < v->count) matcher->allowed[v->stops[i]] = complete;
     forbid_others(logits, matcher->allowed, count < v->count ? count : v->count);
@@ -174,7 +181,7 @@ bool sprig_matcher_accept(sprig_matcher *matcher, int32_t token)
     const sprig_token_index *index = matcher->index;
     machine *m = &matcher->machine;
     if ((uint32_t)token >= vocabulary_of(matcher)->count) return false;
-    if (index_is_stop(index, token)) return sprig_matcher_complete(matcher);
+    if (index_is_stop(index, token)) return may_end(matcher);
     if (matcher->reasoning) {
         matcher->reasoning = token != index->tokenizer->think_close;
         return token != token_barred_from_reasoning(matcher);
@@ -185,13 +192,6 @@ bool sprig_matcher_accept(sprig_matcher *matcher, int32_t token)
         matcher->sweep_at = 2 * m->held.count + SPARE_FRAMES;
     }
     return true;
-}
-
-bool sprig_matcher_complete(const sprig_matcher *matcher)
-{
-    for (uint32_t i = 0; !matcher->reasoning && i < matcher->machine.readings.count; i++)
-        if (frame_is_complete(&matcher->machine.readings.items[i])) return true;
-    return false;
 }
 
 /* No reply can reach a dead end if there is a stop token, and a token for each byte that may be the only way on. */

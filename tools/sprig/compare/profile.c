@@ -28,7 +28,7 @@ static json_t *find_op(json_t *profile, const sprig_op_time *op)
 
 static void add_times(json_t *profile, const sprig_engine *engine, const char *key, uint32_t tokens)
 {
-    sprig_op_time op;
+    sprig_op_time op = {.size = sizeof op};
     for (uint32_t i = 0; sprig_engine_op_time(engine, i, &op); i++) {
         json_t *entry = find_op(profile, &op);
         double sum = json_number_value(json_object_get(entry, key)) + 1e6 * op.seconds / tokens;

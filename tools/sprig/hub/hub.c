@@ -11,6 +11,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sprig/sprig.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -63,7 +64,7 @@ static sprig_status plan_pull(const char *name, pull *p, sprig_error *err)
     if (status != SPRIG_OK) return status;
     char root[PATH_MAX];
     const char *repository = p->request.repository, *file = p->request.file;
-    if (cache_root(root) && path_format(p->folder, "%s/models/%s", root, repository) &&
+    if (sprig_cache_folder(root, sizeof root) && path_format(p->folder, "%s/models/%s", root, repository) &&
         path_format(p->record, "%s/records/%s/%s.json", root, repository, file) &&
         path_format(p->checked, "%s/records/%s/%s.checked", root, repository, file) &&
         path_format(p->lock, "%s/records/%s/.lock", root, repository))

@@ -59,11 +59,6 @@ static bool under_user_cache(char *path, const char *name)
     return under_variable(path, "XDG_CACHE_HOME", name) || under_home(path, "/.cache", name);
 }
 
-bool cache_root(char *path)
-{
-    return under_variable(path, "SPRIG_CACHE", "") || under_user_cache(path, "/sprig");
-}
-
 bool hugging_face_token_path(char *path)
 {
     return under_variable(path, "HF_TOKEN_PATH", "") || under_variable(path, "HF_HOME", "/token") ||

@@ -1,4 +1,4 @@
-/* Where downloads live: in our own cache, and in Hugging Face's. Each `path` has room for PATH_MAX bytes, and a
+/* Paths of downloads, and Hugging Face's cache. Each `path` has room for PATH_MAX bytes, and a
  * function that returns false has found no path or one that does not fit. */
 #ifndef SPRIG_CLI_PATHS_H
 #define SPRIG_CLI_PATHS_H
@@ -14,7 +14,6 @@ sprig_status path_make_parents(const char *path, sprig_error *err);
 /* The size of a regular file, through links, or -1. */
 int64_t path_file_bytes(const char *path);
 
-bool cache_root(char *path);
 bool hugging_face_token_path(char *path);
 /* The repository's folder in Hugging Face's cache, which need not exist. */
 bool hugging_face_folder(char *path, const char *repository);

@@ -1,0 +1,1 @@
+sprig_add_plugin(model drafting.c plugin.c)

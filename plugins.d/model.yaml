@@ -1,0 +1,4 @@
+name: model
+kind: drafter
+library: ../model.so
+priority: 0
