@@ -15,6 +15,7 @@ sprig_add_subdirectories(formats)
 sprig_add_subdirectories(backends)
 sprig_add_subdirectories(drafters)
 sprig_add_subdirectories(tools)
+add_subdirectory(packaging)
 
 if(SPRIG_TESTS)
     enable_testing()

@@ -12,6 +12,9 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 # CMake pads a build-tree RPATH with an empty entry, which would search the working directory for libraries.
 set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
 set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib")
+# Whatever the umask of whoever installs or packages it.
+set(CMAKE_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
+    OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
 
 # A fused multiply-add that the compiler chose would make the bits depend on which loop a row went through.
 add_compile_options(-Wall -Wextra -Wshadow -ffp-contract=off)
@@ -29,8 +32,20 @@ find_package(Threads REQUIRED)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 
 add_library(sprig_headers INTERFACE)
-target_include_directories(sprig_headers INTERFACE ${PROJECT_SOURCE_DIR}/core/include)
+target_include_directories(sprig_headers INTERFACE
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/core/include> $<INSTALL_INTERFACE:include>)
 target_link_libraries(sprig_headers INTERFACE m)
+set_target_properties(sprig_headers PROPERTIES EXPORT_NAME plugin)
+install(TARGETS sprig_headers EXPORT Sprig)
+
+# Installs a shared library as Sprig::NAME, with only the symbols that its version script lists.
+function(sprig_publish_library target name script)
+    set(script ${CMAKE_CURRENT_SOURCE_DIR}/${script})
+    target_link_options(${target} PRIVATE LINKER:--version-script=${script})
+    set_target_properties(${target} PROPERTIES
+        VERSION ${PROJECT_VERSION} SOVERSION 0 EXPORT_NAME ${name} LINK_DEPENDS ${script})
+    install(TARGETS ${target} EXPORT Sprig DESTINATION lib)
+endfunction()
 
 # Adds each folder under `parent` that has a CMakeLists.txt.
 function(sprig_add_subdirectories parent)

@@ -9,8 +9,7 @@ target_link_libraries(sprig_core PUBLIC sprig_headers PkgConfig::YAML ${CMAKE_DL
 
 add_library(sprig SHARED)
 target_link_libraries(sprig PRIVATE sprig_core PUBLIC sprig_headers)
-set_target_properties(sprig PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
-install(TARGETS sprig DESTINATION lib)
+sprig_publish_library(sprig sprig libsprig.map)
 install(DIRECTORY include/sprig DESTINATION include)
 
 sprig_add_subdirectories(.)

@@ -13,12 +13,22 @@ project_files() {
     done
 }
 
-shell_files() {
+# scripts_for INTERPRETER: the files without an extension whose first line ends in it.
+scripts_for() {
     local file
-    project_files '\.sh$'
     project_files '(^|/)[^./]+$' | while IFS= read -r -d '' file; do
-        if sed -n '1{/^#!.*sh$/q0};q1' "$file" && [[ -s $file ]]; then printf '%s\0' "$file"; fi
+        if sed -n "1{/^#!.*$1\$/q0};q1" "$file" && [[ -s $file ]]; then printf '%s\0' "$file"; fi
     done
+}
+
+shell_files() {
+    project_files '\.(ba)?sh$'
+    scripts_for sh
+}
+
+python_files() {
+    project_files '\.py$'
+    scripts_for python3
 }
 
 # compiled_files BUILD: the C files in the compile database, since clang-tidy needs each one's flags.
@@ -30,7 +40,8 @@ compiled_files() {
 }
 
 lint_format() {
-    project_files '\.(c|h|cu|cuh)$' | xargs -0 -r clang-format --dry-run --Werror
+    project_files '\.(c|h|cu|cuh)$' | sed -z '/^tests\/abi\/frozen\//d' |
+        xargs -0 -r clang-format --dry-run --Werror
 }
 
 lint_shell() {
@@ -40,10 +51,11 @@ lint_shell() {
 # lint_python VENV
 lint_python() {
     local status=0
-    project_files '\.py$' | xargs -0 -r "$1/bin/ruff" check --quiet --no-cache || status=1
-    project_files '\.py$' | xargs -0 -r "$1/bin/ruff" format --quiet --no-cache --diff || status=1
-    project_files '\.py$' | sed -zE '/(^|\/)(test_[^/]*|conftest)\.py$/d; /^tests\//d' |
-        xargs -0 -r "$1/bin/mypy" --disallow-untyped-defs --ignore-missing-imports --cache-dir "$1/mypy" || status=1
+    python_files | xargs -0 -r "$1/bin/ruff" check --quiet --no-cache || status=1
+    python_files | xargs -0 -r "$1/bin/ruff" format --quiet --no-cache --diff || status=1
+    python_files | sed -zE '/(^|\/)(test_[^/]*|conftest)\.py$/d; /^tests\//d' |
+        xargs -0 -r "$1/bin/mypy" --disallow-untyped-defs --ignore-missing-imports --scripts-are-modules \
+            --cache-dir "$1/mypy" || status=1
     return "$status"
 }
 
