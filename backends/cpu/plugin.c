@@ -32,7 +32,7 @@ static sprig_status device_open(const sprig_host *host, const sprig_options *opt
 
 static void describe(sprig_device *device, sprig_device_info *info)
 {
-    sprig_device_info all = {.size = info->size, .is_host = true, .best_rows = 240};
+    sprig_device_info all = {.size = info->size, .is_host = true, .best_rows = 256};
     char cpu[80];
     machine_cpu_name(cpu, sizeof cpu);
     (void)snprintf(all.name, sizeof all.name, "%s, %u thread%s, %s", cpu, device->threads,

@@ -11,6 +11,7 @@ typedef struct load_job {
     const sprig_tensor *tensor;
     uint32_t first, end, slice_rows;
     atomic_int status;
+    atomic_bool has_code_three;
     sprig_error *err;
 } load_job;
 
@@ -72,6 +73,14 @@ static void pack_tile(const sprig_weight *w, uint8_t *to, const sprig_rows *slic
     }
 }
 
+static bool has_code_three(const uint8_t *codes, size_t bytes)
+{
+    uint8_t both = 0;
+    for (size_t i = 0; i < bytes; i++)
+        both |= codes[i] & codes[i] >> 1;
+    return both & 0x55;
+}
+
 static void load_slice(void *argument, uint32_t task, uint32_t thread)
 {
     (void)thread;
@@ -90,6 +99,7 @@ static void load_slice(void *argument, uint32_t task, uint32_t thread)
                                : sprig_fail(&error, SPRIG_NO_MEMORY, "out of memory");
     for (size_t row = 0; row < rows && status == SPRIG_OK; row += TILE_ROWS)
         pack_tile(w, w->tiles + (first + row) / TILE_ROWS * w->tile_bytes, &slice, row);
+    if (status == SPRIG_OK && w->ternary && has_code_three(room, codes)) atomic_store(&job->has_code_three, true);
     free(room);
     int none = SPRIG_OK;
     if (status != SPRIG_OK && atomic_compare_exchange_strong(&job->status, &none, (int)status) && job->err)
@@ -100,8 +110,9 @@ sprig_status weight_reload(sprig_device *device, sprig_weight *weight, const spr
                            uint32_t count, sprig_error *err)
 {
     uint32_t slice_rows = TILE_ROWS * max_u32(1, (uint32_t)(SLICE_BYTES / weight->tile_bytes));
-    load_job job = {weight, tensor, first, first + count, slice_rows, SPRIG_OK, err};
+    load_job job = {weight, tensor, first, first + count, slice_rows, SPRIG_OK, false, err};
     pool_run(device->pool, load_slice, &job, divide_up(count, slice_rows));
+    if (atomic_load(&job.has_code_three)) weight->ternary = false;
     return (sprig_status)atomic_load(&job.status);
 }
 
@@ -113,6 +124,7 @@ sprig_status weight_create(sprig_device *device, const sprig_tensor *tensor, spr
     w->rows = tensor->rows;
     w->columns = tensor->columns;
     w->encoding = tensor->encoding;
+    w->ternary = w->encoding.type == SPRIG_INT2 && w->encoding.group == 128 && !w->encoding.has_offset;
     w->tile_bytes = round_up(sprig_tensor_bytes(tensor) / tensor->rows * TILE_ROWS, UNIT_BYTES);
     size_t bytes = divide_up(w->rows, TILE_ROWS) * w->tile_bytes;
     sprig_status status = block_take(&device->weight_block, bytes, &w->block, &w->tiles, err);

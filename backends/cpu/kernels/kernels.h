@@ -9,6 +9,7 @@
 
 #define TILE_ROWS 16
 #define UNIT_BYTES 64    /* Four bytes of each row of a tile. */
+#define STREAMS 4        /* Long runs of memory read at once. A core reads several much faster than one. */
 #define STATE_COLUMNS 64 /* The delta rule's state is kept in blocks of this many columns. */
 
 /* A float tile is 16 values for each column in turn. An integer tile is, for each group in turn, its units and its
@@ -17,10 +18,17 @@
 struct sprig_weight {
     uint32_t rows, columns;
     sprig_encoding encoding;
+    bool ternary; /* Two bits with no offsets, in groups of 128, and no code is 3. */
     size_t tile_bytes;
     uint8_t *tiles;
     struct memory_block *block;
 };
+
+/* A band is STREAMS tiles, the least that a task takes. Which tiles they are depends on the number of tokens. */
+static inline uint32_t band_count(const sprig_weight *weight)
+{
+    return (weight->rows + STREAMS * TILE_ROWS - 1) / (STREAMS * TILE_ROWS);
+}
 
 /* Where a group's units and scales are, given where the group starts. A group that starts in the middle of a cache
  * line has its scales first, so that no unit straddles two lines. */
@@ -42,14 +50,19 @@ typedef struct group_facts {
     int32_t minus_first_sum; /* of the first 16 codes */
 } group_facts;
 
-/* out[t][r] = weight[r] . x[t], for `rows` rows from `first_row`, a multiple of TILE_ROWS. */
+/* out[t][r] = weight[r] . x[t], for the rows of some bands. */
 typedef struct integer_product {
     const sprig_weight *weight;
-    uint32_t first_row, rows, tokens;
+    uint32_t first_band, bands, tokens;
     const int8_t *codes;
     const group_facts *facts;
     float *out;
 } integer_product;
+
+/* Multiplying by table takes up to this many tokens and rows at once, with this much memory to work in. */
+#define TABLE_TOKENS 16
+#define TABLE_ROWS 3072
+#define TABLE_SCRATCH_BYTES ((24 << 10) + TABLE_ROWS * TABLE_TOKENS * 6)
 
 /* out[t][r] = the sum over k < depth of x[t][k] * tile[r / 16][k][r % 16], added in order of k. */
 typedef struct float_product {
@@ -111,6 +124,8 @@ typedef struct best_logits {
 typedef struct cpu_kernels {
     const char *level;
     CPU_KERNELS(KERNEL_FIELD)
+    /* multiply_integers for a ternary matrix, with the same bits, or NULL at a level where it would be no faster. */
+    void (*multiply_by_table)(const integer_product *product, void *scratch);
 } cpu_kernels;
 
 #endif

@@ -6,11 +6,12 @@
 
 #define KERNEL_PROTOTYPE(result, name, parameters) result AT_LEVEL(name) parameters; /* NOLINT(*-parentheses) */
 CPU_KERNELS(KERNEL_PROTOTYPE)
+void multiply_by_table_avx2(const integer_product *product, void *scratch);
 
-/* Where vector `v` of a run of tiles starts. Past the last tile it repeats that one, whose results are dropped. */
-INLINE const uint8_t *tile_of_vector(const uint8_t *tiles, size_t tile_bytes, uint32_t rows, int v)
+/* Past the last tile of `rows` rows this repeats that one, whose results are dropped. */
+INLINE const uint8_t *tile_or_last(const uint8_t *tiles, size_t tile_bytes, uint32_t rows, uint32_t tile)
 {
-    uint32_t tile = (uint32_t)v / TILE_VECTORS, last = (rows - 1) / TILE_ROWS;
+    uint32_t last = (rows - 1) / TILE_ROWS;
     return tiles + (tile < last ? tile : last) * tile_bytes;
 }
 

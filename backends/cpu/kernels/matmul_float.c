@@ -19,7 +19,7 @@ INLINE void multiply_block(uint32_t type, int vectors, int tokens, const float_p
     float *out = p->out + token * p->out_stride + row;
     vf sums[TOKENS][MOST_VECTORS];
     UNROLLED_FOR (int v = 0; v < vectors; v++) {
-        tiles[v] = tile_of_vector(first, p->tile_bytes, (uint32_t)rows, v);
+        tiles[v] = tile_or_last(first, p->tile_bytes, (uint32_t)rows, v / TILE_VECTORS);
         bool resumes = p->accumulate && (size_t)v * LANES < rows;
         UNROLLED_FOR (int t = 0; t < tokens; t++)
             sums[t][v] = resumes ? vf_load(out + t * p->out_stride + v * LANES) : vf_all(0);

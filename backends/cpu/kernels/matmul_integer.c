@@ -1,15 +1,15 @@
 /* 2, 4 and 8-bit weights times int8 activations. */
 #include "level.h"
 
-/* A block's sums stay in registers: VECTORS x TOKENS of them, or ONE_TOKEN_VECTORS for a lone token. */
+/* A block's sums stay in registers: VECTORS x TOKENS of them, or MOST_VECTORS for a lone token. */
 #if LANES == 16
-enum { VECTORS = 4, TOKENS = 6, ONE_TOKEN_VECTORS = 4 };
+enum { VECTORS = 4, TOKENS = 6 };
 #elif LANES == 8
-enum { VECTORS = 2, TOKENS = 5, ONE_TOKEN_VECTORS = 4 };
+enum { VECTORS = 2, TOKENS = 5 };
 #else
-enum { VECTORS = 4, TOKENS = 2 + 2 * DOT_IS_WIDE, ONE_TOKEN_VECTORS = 4 };
+enum { VECTORS = 4, TOKENS = 2 + 2 * DOT_IS_WIDE };
 #endif
-enum { MOST_VECTORS = 4, MOST_TOKENS = 6, AHEAD = 2048 };
+enum { MOST_VECTORS = 4, MOST_TOKENS = 6 };
 
 /* What the compiler must know to unroll a block. `step` columns are summed as integers. A `plain` matrix has F16
  * scales, no offsets, and groups of `step`. */
@@ -18,12 +18,9 @@ typedef struct variant {
     bool plain;
 } variant;
 
+/* Tiles `stride` apart from `tile`, and tokens from `token`. */
 typedef struct block {
-    const uint8_t *tiles;
-    uint32_t rows;
-    const int8_t *codes;
-    const group_facts *facts;
-    float *out;
+    uint32_t tile, stride, token;
 } block;
 
 INLINE vi four_bytes(const int8_t *from)
@@ -62,91 +59,124 @@ INLINE void add_unit(variant k, int vectors, int tokens, vi sums[MOST_TOKENS][MO
     }
 }
 
-INLINE void multiply_block(variant k, int vectors, int tokens, const sprig_weight *weight, const block *b)
-{
-    const uint32_t group = k.plain ? (uint32_t)k.step : weight->encoding.group;
-    const uint32_t scale_type = k.plain ? SPRIG_F16 : weight->encoding.scale_type;
-    const bool has_offset = !k.plain && weight->encoding.has_offset, wide = DOT_IS_WIDE || k.bits == 8;
-    const size_t columns = weight->columns, facts_step = k.step < 32 ? 32 : k.step, facts_stride = columns / facts_step;
-    const size_t code_bytes = group * k.bits * TILE_ROWS / 8, scale_bytes = TILE_ROWS * sprig_type_bits(scale_type) / 8;
-    const size_t group_bytes = code_bytes + (has_offset ? 2 : 1) * scale_bytes;
-    const int units = k.step * k.bits / 32, tile_count = vectors / TILE_VECTORS;
+/* Where the `step` columns from `column` are in each tile. */
+typedef struct place {
+    size_t column, units, scales, offsets, ahead;
+    uint32_t scale_type;
+    bool has_offset;
+} place;
 
-    const uint8_t *tiles[MOST_VECTORS];
-    vf totals[MOST_TOKENS][MOST_VECTORS];
-    UNROLLED_FOR (int i = 0; i < tile_count; i++)
-        tiles[i] = tile_of_vector(b->tiles, weight->tile_bytes, b->rows, i * TILE_VECTORS);
-    UNROLLED_FOR (int t = 0; t < tokens; t++)
+INLINE void add_step(variant k, int vectors, int tokens, vf totals[MOST_TOKENS][STREAMS * TILE_VECTORS], size_t first,
+                     const uint8_t *const *tiles, place at, const int8_t *codes, const group_facts *facts,
+                     size_t columns)
+{
+    const bool wide = DOT_IS_WIDE || k.bits == 8;
+    const size_t facts_stride = columns / (k.step < 32 ? 32 : k.step), units = k.step * k.bits / 32;
+    vi sums[MOST_TOKENS][MOST_VECTORS];
+    UNROLLED_FOR (int t = 0; t < tokens; t++) {
+        vi start = wide ? correction(k, facts + t * facts_stride, at.column & 16, at.has_offset) : vi_all(0);
         UNROLLED_FOR (int v = 0; v < vectors; v++)
+            sums[t][v] = vi_apart(start);
+    }
+#pragma GCC unroll 1
+    for (size_t u = 0; u < units; u++) {
+        UNROLLED_FOR (int i = 0; i < vectors / TILE_VECTORS; i++)
+            __builtin_prefetch(tiles[i] + at.units + u * UNIT_BYTES + at.ahead);
+        add_unit(k, vectors, tokens, sums, tiles, at.units + u * UNIT_BYTES, codes + u * (32 / k.bits), columns);
+    }
+    UNROLLED_FOR (int v = 0; v < vectors; v++) {
+        const uint8_t *tile = tiles[v / TILE_VECTORS];
+        size_t lane = v % TILE_VECTORS * LANES;
+        if (!lane) __builtin_prefetch(tile + at.scales + at.ahead);
+        vf scale = vf_from_type(at.scale_type, tile + at.scales, lane);
+        vf offset = at.has_offset ? vf_from_type(at.scale_type, tile + at.offsets, lane) : scale;
+        UNROLLED_FOR (int t = 0; t < tokens; t++) {
+            const group_facts *f = facts + t * facts_stride;
+            vf *total = &totals[t][first + v];
+            vi sum = wide ? sums[t][v] : dot_small_total(sums[t][v]) + correction(k, f, false, at.has_offset);
+            *total = vf_fma(vf_from_ints(sum), scale * f->scale, *total);
+            if (at.has_offset) *total = vf_fma(offset, vf_all(f->total), *total);
+        }
+    }
+}
+
+INLINE void multiply_block(variant k, int tile_count, int tokens, const integer_product *p, block b)
+{
+    const sprig_weight *weight = p->weight;
+    const uint32_t group = k.plain ? (uint32_t)k.step : weight->encoding.group;
+    const int vectors = tokens == 1 && tile_count == STREAMS ? MOST_VECTORS : VECTORS;
+    const size_t columns = weight->columns, facts_step = k.step < 32 ? 32 : k.step;
+    const int8_t *codes = p->codes + b.token * columns;
+    const group_facts *facts = p->facts + b.token * (columns / facts_step);
+    place at = {.ahead = tile_count == STREAMS ? 1024 : 2048,
+.scale_type = k.plain ? SPRIG_F16 : weight->encoding.scale_type,
+                .has_offset = !k.plain && weight->encoding.has_offset};
+    const size_t code_bytes = group * k.bits * TILE_ROWS / 8;
+    const size_t scale_bytes = TILE_ROWS * sprig_type_bits(at.scale_type) / 8;
+
+    const uint8_t *tiles[STREAMS];
+    vf totals[MOST_TOKENS][STREAMS * TILE_VECTORS];
+    UNROLLED_FOR (int s = 0; s < tile_count; s++)
+        tiles[s] = tile_or_last(weight->tiles, weight->tile_bytes, weight->rows, b.tile + s * b.stride);
+    UNROLLED_FOR (int t = 0; t < tokens; t++)
+        UNROLLED_FOR (int v = 0; v < tile_count * TILE_VECTORS; v++)
             totals[t][v] = vf_all(0);
 
-    size_t group_at = 0, within = 0;
-    for (size_t column = 0; column < columns; column += k.step) {
-        const group_facts *facts = b->facts + column / facts_step;
-        size_t at = units_at(group_at) + within * k.bits * TILE_ROWS / 8;
-        /* Near its end, a tile's stream goes on in the tile that takes its place in the next block. */
-        size_t ahead = AHEAD + (at + AHEAD < weight->tile_bytes ? 0 : (tile_count - 1) * weight->tile_bytes);
-        vi sums[MOST_TOKENS][MOST_VECTORS];
-        UNROLLED_FOR (int t = 0; t < tokens; t++) {
-            vi start = wide ? correction(k, facts + t * facts_stride, column & 16, has_offset) : vi_all(0);
-            UNROLLED_FOR (int v = 0; v < vectors; v++)
-                sums[t][v] = vi_apart(start);
-        }
+    for (size_t group_at = 0, within = 0; at.column < columns; at.column += k.step) {
+        at.units = units_at(group_at) + within * k.bits * TILE_ROWS / 8;
+        at.scales = scales_at(group_at, code_bytes);
+        at.offsets = at.scales + scale_bytes;
 #pragma GCC unroll 1
-        for (size_t u = 0; u < (size_t)units; u++) {
-            UNROLLED_FOR (int i = 0; i < tile_count; i++)
-                __builtin_prefetch(tiles[i] + at + u * UNIT_BYTES + ahead);
-            add_unit(k, vectors, tokens, sums, tiles, at + u * UNIT_BYTES, b->codes + column + u * (32 / k.bits),
-                     columns);
-        }
-        UNROLLED_FOR (int v = 0; v < vectors; v++) {
-            const uint8_t *scales = tiles[v / TILE_VECTORS] + scales_at(group_at, code_bytes);
-            if (v % TILE_VECTORS == 0) __builtin_prefetch(scales + ahead);
-            vf scale = vf_from_type(scale_type, scales, v % TILE_VECTORS * LANES);
-            vf offset = has_offset ? vf_from_type(scale_type, scales + scale_bytes, v % TILE_VECTORS * LANES) : scale;
-            UNROLLED_FOR (int t = 0; t < tokens; t++) {
-                const group_facts *f = facts + t * facts_stride;
-                vi sum = wide ? sums[t][v] : dot_small_total(sums[t][v]) + correction(k, f, false, has_offset);
-                totals[t][v] = vf_fma(vf_from_ints(sum), scale * f->scale, totals[t][v]);
-                if (has_offset) totals[t][v] = vf_fma(offset, vf_all(f->total), totals[t][v]);
-            }
+        for (size_t s = 0; s < (size_t)tile_count; s += vectors / TILE_VECTORS) {
+            /* Activations hoisted out of this loop would only be copied to the stack. */
+            if (tile_count * TILE_VECTORS > vectors) __asm__ volatile("" ::: "memory");
+            add_step(k, vectors, tokens, totals, s * TILE_VECTORS, tiles + s, at, codes + at.column,
+                     facts + at.column / facts_step, columns);
         }
         within += k.step;
         if (k.plain || within == group) {
             within = 0;
-            group_at += group_bytes;
+            group_at += code_bytes + (at.has_offset ? 2 : 1) * scale_bytes;
         }
     }
-    for (int t = 0; t < tokens; t++)
-        for (uint32_t v = 0; v < (uint32_t)vectors && v * LANES < b->rows; v++)
-            vf_store_some(b->out + (size_t)t * weight->rows + v * LANES, totals[t][v], b->rows - v * LANES);
+    for (size_t v = 0; v < (size_t)tile_count * TILE_VECTORS; v++) {
+        size_t row = (b.tile + v / TILE_VECTORS * b.stride) * TILE_ROWS + v % TILE_VECTORS * LANES;
+        for (size_t t = 0; t < (size_t)tokens && row < weight->rows; t++)
+            vf_store_some(p->out + (b.token + t) * weight->rows + row, totals[t][v], weight->rows - row);
+    }
 }
 
+/* Only the counts from `fewest` to `most` are compiled. */
+INLINE void multiply_some(variant k, int tile_count, int fewest, int most, uint32_t tokens, const integer_product *p,
+                          block b)
+{
+#define CASE(count)                                                                                                    \
+    if (fewest <= (count) && (count) <= most && tokens == (count)) multiply_block(k, tile_count, count, p, b)
+    CASE(1);
+    CASE(2);
+    CASE(3);
+    CASE(4);
+    CASE(5);
+    CASE(6);
+#undef CASE
+}
+
+/* A narrow pass waits for memory, so a block takes a tile from each of STREAMS equal runs of the matrix. A wide one
+ * takes tiles in order, and keeps them in the first-level cache while the tokens go by. */
 INLINE void multiply(variant k, const integer_product *p)
 {
-    const sprig_weight *weight = p->weight;
-    size_t facts_stride = weight->columns / (k.step < 32 ? 32 : k.step);
-    uint32_t block_rows = (p->tokens == 1 ? ONE_TOKEN_VECTORS : VECTORS) * LANES;
-    for (uint32_t row = p->first_row, end = row + p->rows; row < end; row += block_rows) {
+    enum { TILES = VECTORS / TILE_VECTORS };
+    const int most_narrow = TILES == STREAMS ? TOKENS : k.bits == 2 || TOKENS < 4 ? 2 : 4;
+    const bool narrow = p->tokens <= (uint32_t)most_narrow;
+    const uint32_t end = (p->first_band + p->bands) * STREAMS;
+    for (uint32_t tile = p->first_band * STREAMS; tile < end; tile += narrow ? STREAMS : TILES) {
         for (uint32_t t = 0, count; t < p->tokens; t += count) {
-            block b = {weight->tiles + row / TILE_ROWS * weight->tile_bytes, end - row,
-                       p->codes + (size_t)t * weight->columns, p->facts + t * facts_stride,
-                       p->out + (size_t)t * weight->rows + row};
             count = next_block(p->tokens - t, TOKENS);
-            if (p->tokens == 1)
-                multiply_block(k, ONE_TOKEN_VECTORS, 1, weight, &b);
-            else if (count == TOKENS)
-                multiply_block(k, VECTORS, TOKENS, weight, &b);
-            else if (TOKENS > 5 && count == 5)
-                multiply_block(k, VECTORS, 5, weight, &b);
-            else if (TOKENS > 4 && count == 4)
-                multiply_block(k, VECTORS, 4, weight, &b);
-            else if (TOKENS > 3 && count == 3)
-                multiply_block(k, VECTORS, 3, weight, &b);
-            else if (TOKENS > 2)
-                multiply_block(k, VECTORS, 2, weight, &b);
+            block b = narrow ? (block){tile / STREAMS, band_count(p->weight), t} : (block){tile, 1, t};
+            if (narrow || TILES == STREAMS)
+                multiply_some(k, STREAMS, 1, most_narrow, count, p, b);
             else
-                multiply_block(k, VECTORS, 1, weight, &b);
+                multiply_some(k, TILES, (TOKENS + 1) / 2, TOKENS, count, p, b);
         }
     }
 }

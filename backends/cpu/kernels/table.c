@@ -1,7 +1,0 @@
-#include "level.h"
-
-#define QUOTE_(word) #word
-#define QUOTE(word) QUOTE_(word)
-#define KERNEL_ENTRY(result, name, parameters) .name = AT_LEVEL(name),
-
-const cpu_kernels AT_LEVEL(kernels) = {.level = QUOTE(LEVEL), CPU_KERNELS(KERNEL_ENTRY)};
