@@ -81,10 +81,8 @@ static void add_part(matmul_job *job, part p)
 static uint32_t tokens_by_table(const sprig_executable *pass, const sprig_weight *w, uint32_t tokens)
 {
     enum { FEWEST_ROWS = 384, FEWEST_TOKENS = 12 };
-    if (!pass->kernels->multiply_by_table || !w->ternary) return 0;
-    uint32_t tabled = tokens % TABLE_TOKENS < FEWEST_TOKENS ? tokens - tokens % TABLE_TOKENS : tokens;
-    uint64_t rows = (uint64_t)w->rows * divide_up(tabled, TABLE_TOKENS);
-    return w->rows >= FEWEST_ROWS && rows >= (uint64_t)FEWEST_ROWS * pass->device->threads ? tabled : 0;
+    if (!pass->kernels->multiply_by_table || !w->ternary || w->rows < FEWEST_ROWS) return 0;
+    return tokens % TABLE_TOKENS < FEWEST_TOKENS ? tokens - tokens % TABLE_TOKENS : tokens;
 }
 
 static void add_parts(matmul_job *job, const sprig_matmul_op *op)
@@ -99,24 +97,25 @@ static void add_parts(matmul_job *job, const sprig_matmul_op *op)
 }
 
 /* Storage is shared on the promise that ops run in order, so running two at once needs their values apart. */
-static bool is_apart(const matmul_job *job, const sprig_matmul_op *op)
+static bool overwrites(const sprig_executable *pass, const sprig_matmul_op *op, const sprig_matmul_op *other)
 {
-    uint8_t *const *data = job->pass->data;
-    for (const part *p = job->parts; p < job->parts + job->part_count; p++) {
-        if (data[p->out] == data[op->in]) return false;
-        for (uint32_t i = 0; i < op->count; i++)
-            if (data[op->out[i]] == data[p->in] || data[op->out[i]] == data[p->out]) return false;
+    for (uint32_t i = 0; i < op->count; i++) {
+        if (pass->data[op->out[i]] == pass->data[other->in]) return true;
+        for (uint32_t j = 0; j < other->count; j++)
+            if (pass->data[op->out[i]] == pass->data[other->out[j]]) return true;
     }
-    return true;
+    return false;
 }
 
 uint32_t run_matmuls(op_job *job, uint32_t most)
 {
     matmul_job shared = {.pass = job->pass};
-    const sprig_op *next = most > 1 ? SPRIG_AT(job->op, 1) : NULL;
-    add_parts(&shared, &job->op->matmul);
-    bool both = next && next->kind == SPRIG_OP_MATMUL && is_apart(&shared, &next->matmul);
+    const sprig_op *op = job->op, *next = most > 1 ? SPRIG_AT(op, 1) : NULL;
+    bool both = next && next->kind == SPRIG_OP_MATMUL && !overwrites(job->pass, &op->matmul, &next->matmul) &&
+                !overwrites(job->pass, &next->matmul, &op->matmul);
+    /* The second is as a rule a delta layer's gates: two slow tasks, which should not be the last to start. */
     if (both) add_parts(&shared, &next->matmul);
+    add_parts(&shared, &op->matmul);
     pool_run(job->pass->device->pool, multiply, &shared, shared.task_count);
     return both ? 2 : 1;
 }

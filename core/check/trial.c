@@ -39,6 +39,8 @@ const sprig_tensor *trial_tensor(trial *t, uint32_t rows, uint32_t columns, spri
     char name[16];
     (void)snprintf(name, sizeof name, "matrix %u", t->tensor_count);
     random_tensor_init(&t->tensors[t->tensor_count], name, rows, columns, encoding);
+    /* A backend may have a kernel for matrices without the fourth code. Later ones in a case have all four. */
+    t->tensors[t->tensor_count].ternary = encoding.type == SPRIG_INT2 && encoding.group == 128 && !t->tensor_count;
     return &t->tensors[t->tensor_count++].tensor;
 }
 

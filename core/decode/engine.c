@@ -121,8 +121,10 @@ static sprig_status describe_pass(sprig_engine *e, sprig_error *err)
     sprig_value_id *streams = g ? graph_allocate(g, file->model->layers * sizeof *streams) : NULL;
     if (!streams) return out_of_memory(err);
 
-    sprig_value_id hidden = forward_hidden(g, file, graph_input(g, SPRIG_VALUE_INTEGER, 1, e->tokens), streams);
-    sprig_value_id logits = forward_logits(g, file, graph_gather(g, hidden)), best_logits = 0;
+    bool every_row = engine_tap(e, SPRIG_TAP_FINAL) || engine_tap(e, file->model->layers - 1);
+    sprig_value_id tokens = graph_input(g, SPRIG_VALUE_INTEGER, 1, e->tokens), best_logits = 0;
+    sprig_value_id hidden = forward_hidden(g, file, tokens, streams, !every_row);
+    sprig_value_id logits = forward_logits(g, file, every_row ? graph_gather(g, hidden) : hidden);
     graph_output(g, logits, e->logits);
     if (!e->limits.scoring) {
         graph_output(g, graph_pick(g, logits, e->columns, e->picks, NULL, &best_logits), e->best_ids);

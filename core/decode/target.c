@@ -143,7 +143,7 @@ static bool holds_model(sprig_graph *g, const sprig_file_info *file)
 
 static sprig_value_id hidden(sprig_graph *g, const sprig_file_info *file, sprig_value_id tokens)
 {
-    return holds_model(g, file) ? forward_hidden(g, file, tokens, NULL) : 0;
+    return holds_model(g, file) ? forward_hidden(g, file, tokens, NULL, false) : 0;
 }
 
 static sprig_value_id embed(sprig_graph *g, const sprig_file_info *file, sprig_value_id tokens)

@@ -8,7 +8,7 @@ sprig_value_id forward_embed(sprig_graph *g, const sprig_file_info *file, sprig_
 }
 
 sprig_value_id forward_hidden(sprig_graph *g, const sprig_file_info *file, sprig_value_id tokens,
-                              sprig_value_id *streams)
+                              sprig_value_id *streams, bool outputs_only)
 {
     const architecture *family = architecture_find(file->architecture);
     char prefix[32];
@@ -20,6 +20,7 @@ sprig_value_id forward_hidden(sprig_graph *g, const sprig_file_info *file, sprig
         (void)snprintf(prefix, sizeof prefix, "layers.%u.", i);
         sprig_layer_kind kind = file->model->layer_kinds[i];
         x = graph_add(g, x, family->mixer(g, &layer, kind, seen[kind]++, graph_norm(g, &layer, "mixer_norm", x)));
+        if (outputs_only && i + 1 == file->model->layers) x = graph_gather(g, x);
         x = graph_add(g, x, block_feed_forward(g, &layer, graph_norm(g, &layer, "ffn_norm", x)));
         if (streams) streams[i] = x;
     }

@@ -29,7 +29,8 @@ static sprig_status check_tensors(const sprig_model *m, sprig_error *err)
 {
     sprig_graph *g = graph_open(NULL);
     if (!g) return out_of_memory(err);
-    forward_logits(g, &m->info, forward_hidden(g, &m->info, graph_input(g, SPRIG_VALUE_INTEGER, 1, NULL), NULL));
+    sprig_value_id tokens = graph_input(g, SPRIG_VALUE_INTEGER, 1, NULL);
+    forward_logits(g, &m->info, forward_hidden(g, &m->info, tokens, NULL, false));
     sprig_status status = g->status;
     if (status != SPRIG_OK) sprig_error_set(err, "%s: %s", m->path, g->error.message);
     graph_close(g);

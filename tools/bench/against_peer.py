@@ -2,11 +2,13 @@
 
     python3 tools/bench/against_peer.py LLAMA_BENCH MODEL [PEER_MODEL] [options] [-- the peer's own flags]
 
-PEER_MODEL is the same model in a type that the peer reads; it defaults to MODEL.
+PEER_MODEL is the same model in a type that the peer reads; it defaults to MODEL. Both engines read a prompt, and
+then decode after it.
 """
 
 import argparse
 import json
+import re
 import statistics
 import subprocess
 import sys
@@ -16,27 +18,36 @@ from typing import Any
 Rates = tuple[float, float]
 
 
-def json_from(command: list[Any]) -> Any:
+def run(command: list[Any]) -> tuple[Any, str]:
+    """The JSON on standard output, and standard error."""
     done = subprocess.run([str(word) for word in command], capture_output=True, text=True, check=False)
-    starts = [at for at in (done.stdout.find("["), done.stdout.find("{")) if at >= 0]
-    if done.returncode or not starts:
+    start = re.search(r"^[\[{]", done.stdout, re.MULTILINE)
+    if done.returncode or not start:
         sys.exit(f"{command[0]} failed: {done.stderr.strip()[-500:]}")
-    return json.JSONDecoder().raw_decode(done.stdout[min(starts) :])[0]
+    return json.JSONDecoder().raw_decode(done.stdout[start.start() :])[0], done.stderr
 
 
 def time_sprig(o: argparse.Namespace) -> tuple[Rates, float]:
     """The rates, and the share of the streaming read rate that decoding reaches."""
     sizes = ["--prompt-tokens", o.prompt_tokens, "--new-tokens", o.new_tokens, "--threads", o.threads]
     plain = ["--backend", "cpu", "--drafter", "none", "--repeat", 1, "--json"]
-    report = json_from([o.sprig, "bench", o.model, *sizes, *plain, *(f"--set={setting}" for setting in o.set)])
+    report, _ = run([o.sprig, "bench", o.model, *sizes, *plain, *(f"--set={setting}" for setting in o.set)])
     share = report["decode_tps"] * report["bytes_per_token"] / (report["stream_gbps"] * 1e9)
     return (report["prefill_tps"], report["decode_tps"]), share
 
 
 def time_peer(o: argparse.Namespace, flags: list[str]) -> Rates:
-    sizes = ["-p", o.prompt_tokens, "-n", o.new_tokens, "-t", o.threads]
-    rows = json_from([o.llama_bench, "-m", o.peer_model or o.model, *sizes, "-r", 1, "-o", "json", *flags])
-    return next(r["avg_ts"] for r in rows if r["n_prompt"]), next(r["avg_ts"] for r in rows if r["n_gen"])
+    command = [o.llama_bench, "-m", o.peer_model or o.model, "-t", o.threads, "-r", 1, "-o", "json", *flags]
+    if "-gp " not in subprocess.run([o.llama_bench, "--help"], capture_output=True, text=True, check=False).stdout:
+        (prefill,), _ = run([*command, "-p", o.prompt_tokens, "-n", 0])
+        (decode,), _ = run([*command, "-p", 0, "-n", o.new_tokens, "-d", o.prompt_tokens])
+        return prefill["avg_ts"], decode["avg_ts"]
+    # ik_llama.cpp logs how fast it read the prompt that it decodes after, which saves reading a long one twice.
+    (decode,), log = run([*command, "-p", 0, "-n", 0, "-gp", f"{o.prompt_tokens},{o.new_tokens}", "-v"])
+    logged = re.search(rf"prompt eval time = *([\d.]+) ms / *{o.prompt_tokens} tokens", log)
+    if not logged:
+        sys.exit(f"{o.llama_bench} did not log the time of its prompt: {log.strip()[-500:]}")
+    return 1000 * o.prompt_tokens / float(logged[1]), decode["avg_ts"]
 
 
 def spread(values: list[float]) -> str:

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
-enum { MOST_REPEATS = 1000, MOST_TOKENS = 1 << 24, WARM_UP_TOKENS = 8 };
+enum { MOST_REPEATS = 1000, MOST_TOKENS = 1 << 24, WARM_UP_PROMPT = 256, WARM_UP_TOKENS = 8 };
 
 static const flag bench_flags[] = {
     {"--prompt-tokens", NULL, "N", "Time reading N tokens (default 256)", FLAG_WHOLE, 1, MOST_TOKENS},
@@ -46,7 +46,7 @@ static sprig_status time_run(session *s, benchmark *b, uint32_t run, sprig_error
     sprig_request request = {
         .size = sizeof request,
         .prompt = b->prompt,
-        .prompt_count = b->depth + b->prompt_tokens,
+        .prompt_count = b->depth + (run == 0 && b->prompt_tokens > WARM_UP_PROMPT ? WARM_UP_PROMPT : b->prompt_tokens),
         .max_tokens = run == 0 && wanted > WARM_UP_TOKENS ? WARM_UP_TOKENS : wanted,
         .ignore_stops = true,
         .checkpoints = &b->depth,

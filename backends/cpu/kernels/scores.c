@@ -45,18 +45,25 @@ static void offer(best_logits *best, float logit, uint32_t column)
     best->columns[at] = (int32_t)column;
 }
 
+INLINE bool may_hold_better(const best_logits *best, const float *logits, uint32_t count)
+{
+    vf peak = vf_all(-INFINITY);
+    UNROLLED_FOR (uint32_t i = 0; i < count; i += LANES)
+        peak = vf_max(vf_load(logits + i), peak);
+    return best->found < best->count || vf_largest(peak) > best->logits[best->count - 1];
+}
+
 void AT_LEVEL(pick)(best_logits *best, const float *logits, uint32_t count)
 {
     enum { RUN = 64 };
-    for (uint32_t at = 0; at < count; at += RUN) {
-        uint32_t end = count - at < RUN ? count : at + RUN;
-        if (best->found == best->count && end - at == RUN) {
-            vf peak = vf_all(-INFINITY);
-            UNROLLED_FOR (uint32_t i = 0; i < RUN; i += LANES)
-                peak = vf_max(vf_load(logits + at + i), peak);
-            if (vf_largest(peak) <= best->logits[best->count - 1]) continue;
-        }
-        for (uint32_t i = at; i < end; i++)
-            offer(best, logits[i], i);
+    uint32_t at = 0;
+    for (; at + RUN <= count; at += RUN) {
+        if (!may_hold_better(best, logits + at, RUN)) continue;
+        for (uint32_t vector = at; vector < at + RUN; vector += LANES)
+            if (may_hold_better(best, logits + vector, LANES))
+                for (uint32_t i = vector; i < vector + LANES; i++)
+                    offer(best, logits[i], i);
     }
+    for (; at < count; at++)
+        offer(best, logits[at], at);
 }

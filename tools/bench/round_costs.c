@@ -1,0 +1,117 @@
+/* Prints what the parts of a speculative round cost on the CPU, in plain steps of a random model. A plain engine and a
+ * drafting one take turns, so that each ratio compares neighbouring moments of a noisy machine. */
+#include <sprig/sprig.h>
+
+#include <stdlib.h>
+#include <time.h>
+
+enum { DRAFTS = 2, PROMPT = 512, ROUNDS = 101 };
+
+typedef struct side {
+    sprig_config *config;
+    sprig_runtime *runtime;
+    sprig_model *model;
+    sprig_engine *engine;
+    sprig_job *job;
+    double pass, picking, outside; /* Of the last round: the model's ops but for the pick, the pick, and the rest. */
+} side;
+
+static sprig_status side_open(side *s, const char *size, const char *drafter, sprig_error *err)
+{
+    static int32_t prompt[PROMPT];
+    for (int32_t i = 0; i < PROMPT; i++)
+        prompt[i] = i;
+    sprig_status status = (s->config = sprig_config_new()) ? SPRIG_OK : sprig_fail(err, SPRIG_NO_MEMORY, "no memory");
+    if (status == SPRIG_OK) status = sprig_config_set(s->config, "backend", "cpu", err);
+    if (status == SPRIG_OK) status = sprig_config_set(s->config, "context", "2K", err);
+    if (status == SPRIG_OK) status = sprig_config_set(s->config, "drafter", drafter, err);
+    if (status == SPRIG_OK) status = sprig_runtime_open(s->config, NULL, NULL, &s->runtime, err);
+    if (status == SPRIG_OK) status = sprig_model_random(s->runtime, size, &s->model, err);
+    if (status == SPRIG_OK) status = sprig_engine_open(s->runtime, s->model, NULL, &s->engine, err);
+    if (status != SPRIG_OK) return status;
+
+    sprig_sampling sampling = {.size = sizeof sampling};
+    sprig_sampling_defaults(s->engine, false, -1, &sampling);
+    sprig_request request = {.size = sizeof request,
+                             .prompt = prompt,
+                             .prompt_count = PROMPT,
+                             .max_tokens = 2 * ROUNDS * (1 + DRAFTS),
+                             .ignore_stops = true,
+                             .sampling = &sampling};
+    status = sprig_job_start(s->engine, &request, &s->job, err);
+    while (status == SPRIG_OK && sprig_job_result(s->job)->finish == SPRIG_RUNNING && !sprig_job_result(s->job)->rounds)
+        status = sprig_engine_step(s->engine, err);
+    return status;
+}
+
+static void side_close(side *s)
+{
+    sprig_job_close(s->job);
+    sprig_engine_close(s->engine);
+    sprig_model_close(s->model);
+    sprig_runtime_close(s->runtime);
+    sprig_config_close(s->config);
+}
+
+static sprig_status time_round(side *s, sprig_error *err)
+{
+    struct timespec start, end;
+    sprig_status status = sprig_engine_profile(s->engine, true, err);
+    clock_gettime(CLOCK_MONOTONIC, &start);
+    if (status == SPRIG_OK) status = sprig_engine_step(s->engine, err);
+    clock_gettime(CLOCK_MONOTONIC, &end);
+    s->pass = s->picking = 0;
+    sprig_op_time op;
+    for (uint32_t i = 0; sprig_engine_op_time(s->engine, i, &op); i++)
+        *(strcmp(op.kind, "pick") != 0 ? &s->pass : &s->picking) += op.seconds;
+    s->outside = (double)(end.tv_sec - start.tv_sec) + 1e-9 * (double)(end.tv_nsec - start.tv_nsec);
+    s->outside -= s->pass + s->picking;
+    if (status == SPRIG_OK && sprig_job_result(s->job)->finish != SPRIG_RUNNING)
+        return sprig_fail(err, SPRIG_DEVICE, "the reply ended early");
+    return status;
+}
+
+static int rising(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static void print_spread(const char *name, double *ratios)
+{
+    qsort(ratios, ROUNDS, sizeof *ratios, rising);
+    printf("%-28s %.4f steps (quartiles %.4f and %.4f)\n", name, ratios[ROUNDS / 2], ratios[ROUNDS / 4],
+           ratios[3 * ROUNDS / 4]);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != 2) {
+        (void)fprintf(stderr, "Usage: round-costs 2B|4B|9B|27B\n");
+        return 2;
+    }
+    char mtp[64];
+    (void)snprintf(mtp, sizeof mtp, "{plugin: mtp, draft_tokens: %d}", DRAFTS);
+    side plain = {0}, drafting = {0};
+    sprig_error error;
+    sprig_status status = side_open(&plain, argv[1], "none", &error);
+    if (status == SPRIG_OK) status = side_open(&drafting, argv[1], mtp, &error);
+    double verifying[ROUNDS], draft[ROUNDS], sampling[ROUNDS];
+    for (int i = 0; i < ROUNDS && status == SPRIG_OK; i++) {
+        status = time_round(&plain, &error);
+        if (status == SPRIG_OK) status = time_round(&drafting, &error);
+        double step = plain.pass + plain.picking + plain.outside;
+        verifying[i] = (drafting.pass + drafting.picking) / step;
+        draft[i] = drafting.outside / DRAFTS / step;
+        sampling[i] = (plain.picking + plain.outside) / step;
+    }
+    if (status == SPRIG_OK) {
+        print_spread("a pass of 3 rows", verifying);
+        print_spread("one draft, with its upkeep", draft);
+        print_spread("picking and sampling", sampling);
+    } else {
+        (void)fprintf(stderr, "round-costs: %s\n", error.message);
+    }
+    side_close(&drafting);
+    side_close(&plain);
+    return status != SPRIG_OK;
+}
