@@ -67,7 +67,8 @@ static sprig_status prepare_ops(sprig_executable *x, sprig_error *err)
     }
     if (x->kernels->multiply_by_table) x->thread_bytes = larger(x->thread_bytes, TABLE_SCRATCH_BYTES);
     x->thread_bytes = round_up(x->thread_bytes, 4096);
-    sprig_status status = map_memory(&x->thread_scratch, x->thread_bytes * x->device->threads, p->max_rows >= TABLE_TOKENS, "scratch", err);
+    sprig_status status = map_memory(&x->thread_scratch, x->thread_bytes * x->device->threads,
+                                     p->max_rows >= TABLE_TOKENS, "scratch", err);
     return status == SPRIG_OK ? map_memory(&x->shared_scratch, x->shared_bytes, false, "attention", err) : status;
 }
 

@@ -32,7 +32,8 @@ static void multiply(void *argument, uint32_t task, uint32_t thread)
     uint32_t token_tasks = divide_up(p->end_token - p->first_token, p->task_tokens);
     uint32_t band = (p->by_table ? task / token_tasks : task % row_tasks) * p->task_bands;
     uint32_t token = p->first_token + (p->by_table ? task % token_tasks : task / row_tasks) * p->task_tokens;
-    uint32_t bands = min_u32(p->task_bands, band_count(w) - band), tokens = min_u32(p->task_tokens, p->end_token - token);
+    uint32_t bands = min_u32(p->task_bands, band_count(w) - band),
+             tokens = min_u32(p->task_tokens, p->end_token - token);
     float *out = float_row(pass, p->out, token);
     if (sprig_is_float(w->encoding)) {
         pass->kernels->multiply_floats(&(float_product){.tiles = w->tiles + band * STREAMS * w->tile_bytes,
@@ -48,7 +49,8 @@ static void multiply(void *argument, uint32_t task, uint32_t thread)
                                                         .ahead = 1024});
         return;
     }
-    integer_product product = {w, band, bands, tokens, code_row(pass, p->in, token), facts_row(pass, p->in, token), out};
+    integer_product product = {w,  band, bands, tokens, code_row(pass, p->in, token), facts_row(pass, p->in, token),
+                               out};
     if (p->by_table)
         pass->kernels->multiply_by_table(&product, thread_scratch(pass, thread));
     else

@@ -43,6 +43,12 @@ INLINE vi correction(variant k, const group_facts *facts, bool second_half, bool
 INLINE void add_unit(variant k, int vectors, int tokens, vi sums[MOST_TOKENS][MOST_VECTORS],
                      const uint8_t *const *tiles, size_t at, const int8_t *codes, size_t stride)
 {
+    /* Left to itself, the compiler keeps an address on the stack for every field of every token. */
+    const int8_t *rows[MOST_TOKENS];
+    UNROLLED_FOR (int t = 0; t < tokens; t++) {
+        rows[t] = codes + t * stride;
+        if (tokens > 1) __asm__("" : "+r"(rows[t]));
+    }
     UNROLLED_FOR (int field = 0; field < 8 / k.bits; field++) {
         vi w[MOST_VECTORS];
         /* Each field loads its unit again, as keeping it would cost registers that the sums need. */
@@ -52,7 +58,7 @@ INLINE void add_unit(variant k, int vectors, int tokens, vi sums[MOST_TOKENS][MO
             if (k.bits < 8) w[v] = (vi)((vu)w[v] >> field * k.bits) & (k.bits == 2 ? 0x03030303 : 0x0f0f0f0f);
         }
         UNROLLED_FOR (int t = 0; t < tokens; t++) {
-            vi x = four_bytes(codes + t * stride + 4 * field);
+            vi x = four_bytes(rows[t] + 4 * field);
             UNROLLED_FOR (int v = 0; v < vectors; v++)
                 sums[t][v] = k.bits == 8 ? dot_bytes(sums[t][v], w[v], x) : dot_small(sums[t][v], w[v], x);
         }
@@ -109,7 +115,7 @@ INLINE void multiply_block(variant k, int tile_count, int tokens, const integer_
     const int8_t *codes = p->codes + b.token * columns;
     const group_facts *facts = p->facts + b.token * (columns / facts_step);
     place at = {.ahead = tile_count == STREAMS ? 1024 : 2048,
-.scale_type = k.plain ? SPRIG_F16 : weight->encoding.scale_type,
+                .scale_type = k.plain ? SPRIG_F16 : weight->encoding.scale_type,
                 .has_offset = !k.plain && weight->encoding.has_offset};
     const size_t code_bytes = group * k.bits * TILE_ROWS / 8;
     const size_t scale_bytes = TILE_ROWS * sprig_type_bits(at.scale_type) / 8;
@@ -121,6 +127,8 @@ INLINE void multiply_block(variant k, int tile_count, int tokens, const integer_
     UNROLLED_FOR (int t = 0; t < tokens; t++)
         UNROLLED_FOR (int v = 0; v < tile_count * TILE_VECTORS; v++)
             totals[t][v] = vf_all(0);
+    /* Totals are needed once a step, and belong in memory when registers are short. */
+    if (tokens > 2) __asm__ volatile("" ::"r"(totals) : "memory");
 
     for (size_t group_at = 0, within = 0; at.column < columns; at.column += k.step) {
         at.units = units_at(group_at) + within * k.bits * TILE_ROWS / 8;
