@@ -80,7 +80,9 @@ INLINE vf vf_select(vi mask, vf yes, vf no)
  *   dot_small(sum, codes, x)       adds each lane's four byte products, for codes below 16. `sum` may be two int16
  *                                  halves, until dot_small_total; DOT_IS_WIDE says that it is not
  *   dot_bytes(sum, codes, x)       the same in int32, for (codes - DOT_BYTES_BIAS) */
-#if LANES > 4
+#ifdef SIMD_STAND_IN
+#include SIMD_STAND_IN
+#elif LANES > 4
 #include "simd_x86.h"
 #else
 #include "simd_portable.h"
@@ -89,7 +91,7 @@ INLINE vf vf_select(vi mask, vf yes, vf no)
 /* A copy in a register of its own. Sums that start as one value otherwise get shuffled through the stack. */
 INLINE vi vi_apart(vi v)
 {
-#if LANES > 4
+#if LANES > 4 && !defined(SIMD_STAND_IN)
     __asm__ volatile("" : "+v"(v));
 #endif
     return v;

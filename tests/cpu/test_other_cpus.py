@@ -1,0 +1,57 @@
+"""The levels of kernels that this CPU may lack: Arm's under qemu-user, and VNNI's with plain C for the instructions."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+ROOT = HERE.parents[1]
+CPU, CORE = ROOT / "backends" / "cpu", ROOT / "core"
+FLAGS = ["-std=gnu11", "-D_GNU_SOURCE", "-ffp-contract=off", "-fno-math-errno", "-ffunction-sections", "-Wno-psabi"]
+FLAGS += ["-fdata-sections", *(f"-I{folder}" for folder in (CORE, CORE / "include", CPU, HERE))]
+SUITE = [HERE / "check_alone.c", CORE / "decode" / "sequences.c", *CORE.glob("check/*.c"), *CORE.glob("model/*.c")]
+SUITE = [path for path in SUITE if path.name != "first_use.c"]
+ARM = "aarch64-linux-gnu-gcc"
+
+pytestmark = pytest.mark.skipif(
+    not os.environ.get("SPRIG_FULL") or "SPRIG_SANITIZED" in os.environ,
+    reason="slow: runs when SPRIG_FULL is set, without sanitizers",
+)
+
+
+def compile_level(compiler, level, folder, *flags):
+    words = [compiler, *FLAGS, f"-DLEVEL={level}", f"-DLEVEL_{level}", *flags, "-r", *CPU.glob("kernels/*.c")]
+    subprocess.run([*words, "-o", folder / f"{level}.o"], check=True)
+    return folder / f"{level}.o"
+
+
+def link(compiler, folder, *words):
+    libraries = ["-static", "-Wl,--gc-sections", "-pthread", "-lm"]
+    subprocess.run([compiler, *FLAGS, "-O1", *SUITE, *words, *libraries, "-o", folder / "check"], check=True)
+    return folder / "check"
+
+
+def assert_conforms(*command):
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 0 and done.stdout.count("ok ") > 60, done.stdout + done.stderr
+
+
+@pytest.mark.skipif(not shutil.which(ARM) or not shutil.which("qemu-aarch64"), reason=f"needs {ARM} and qemu-user")
+def test_neon(tmp_path):
+    neon = compile_level(ARM, "neon", tmp_path, "-O3", "-march=armv8.2-a+dotprod")
+    portable = compile_level(ARM, "portable", tmp_path, "-O1", "-DKEEP_LOOPS")
+    program = link(ARM, tmp_path, *CPU.glob("*.c"), neon, portable)
+    assert_conforms("qemu-aarch64", "-cpu", "neoverse-n1", program, "neon")
+    without = subprocess.run(["qemu-aarch64", "-cpu", "cortex-a53", program, "neon"], capture_output=True, text=True)
+    assert "this CPU cannot run the neon kernels" in without.stdout
+
+
+@pytest.mark.parametrize("level", ["avxvnni", "avx512"])
+def test_vnni_blocks(level, tmp_path):
+    kernels = compile_level("cc", level, tmp_path, "-O1", "-DKEEP_LOOPS", '-DSIMD_STAND_IN="vnni_stand_in.h"')
+    backend = [path for path in CPU.glob("*.c") if path.name != "levels.c"]
+    program = link("cc", tmp_path, *backend, HERE / "only_level.c", f"-DONLY_KERNELS=kernels_{level}", kernels)
+    assert_conforms(program, level)

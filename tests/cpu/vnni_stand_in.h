@@ -1,0 +1,36 @@
+/* The VNNI levels' instructions in plain C, for simd.h, so that those levels' blocks and widths run on any CPU. */
+#include <math.h>
+
+#define DOT_IS_WIDE 1
+#define DOT_BYTES_BIAS 0
+
+#define EACH_LANE(type, value)                                                                                         \
+    type result;                                                                                                       \
+    for (int i = 0; i < LANES; i++)                                                                                    \
+        result[i] = (value);                                                                                           \
+    return result
+
+/* clang-format off */
+static inline vf vf_fma(vf a, vf b, vf c) { EACH_LANE(vf, fmaf(a[i], b[i], c[i])); }
+static inline vf vf_max(vf a, vf b) { return vf_select(a > b, a, b); }
+static inline vf vf_swap(vf v, int stride) { EACH_LANE(vf, v[i ^ stride]); }
+static inline vf vf_from_f16(const uint16_t *from) { EACH_LANE(vf, sprig_from_f16(from[i])); }
+static inline vf vf_from_bf16(const uint16_t *from) { EACH_LANE(vf, sprig_from_bf16(from[i])); }
+static inline vf vf_from_bytes(const int8_t *from) { EACH_LANE(vf, from[i]); }
+/* clang-format on */
+
+static inline void vi_store_bytes(int8_t *to, vi v)
+{
+    for (int i = 0; i < LANES; i++)
+        to[i] = (int8_t)v[i];
+}
+
+static inline vi dot_bytes(vi sum, vi codes, vi x)
+{
+    for (int shift = 0; shift < 32; shift += 8)
+        sum += (vi)((vu)codes >> shift & 0xff) * ((vi)((vu)x << (24 - shift)) >> 24);
+    return sum;
+}
+
+#define dot_small dot_bytes
+#define dot_small_total(sum) (sum)
