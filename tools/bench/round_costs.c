@@ -61,7 +61,7 @@ static sprig_status time_round(side *s, sprig_error *err)
     if (status == SPRIG_OK) status = sprig_engine_step(s->engine, err);
     clock_gettime(CLOCK_MONOTONIC, &end);
     s->pass = s->picking = 0;
-    sprig_op_time op;
+    sprig_op_time op = {.size = sizeof op};
     for (uint32_t i = 0; sprig_engine_op_time(s->engine, i, &op); i++)
         *(strcmp(op.kind, "pick") != 0 ? &s->pass : &s->picking) += op.seconds;
     s->outside = (double)(end.tv_sec - start.tv_sec) + 1e-9 * (double)(end.tv_nsec - start.tv_nsec);
