@@ -12,9 +12,15 @@
 #include <unistd.h>
 #include <yaml.h>
 
+/* How much a document holds, with each alias counted as a copy. */
+typedef struct tally {
+    size_t nodes, text_bytes;
+} tally;
+
 typedef struct anchor {
     const char *name;
     const entry *value;
+    tally size;
     struct anchor *next;
 } anchor;
 
@@ -23,6 +29,7 @@ typedef struct open_entry {
     entry **tail;
     const entry *key; /* In a map, the key that waits for its value. */
     const char *anchor;
+    tally before;
 } open_entry;
 
 typedef struct builder {
@@ -34,7 +41,8 @@ typedef struct builder {
     entry *root;
     anchor *anchors;
     open_entry stack[DOCUMENT_MAX_DEPTH];
-    unsigned depth, nodes;
+    unsigned depth;
+    tally held;
     sprig_error *err;
 } builder;
 
@@ -64,6 +72,9 @@ static sprig_status explain_syntax(const builder *b, const yaml_parser_t *parser
         return sprig_fail(b->err, SPRIG_INVALID, "%s: YAML does not allow a tab here; use spaces", where);
     if (stopped_at == '`')
         return sprig_fail(b->err, SPRIG_INVALID, "%s: YAML does not allow ` here; is it a Markdown fence?", where);
+    if (stopped_at == '\\' || (parser->problem && strstr(parser->problem, "hexdecimal")))
+        return sprig_fail(b->err, SPRIG_INVALID,
+                          "%s: a backslash in double quotes starts an escape; paths take slashes", where);
     /* Text copied from a web page has these, and libyaml stumbles only on a later line. */
     const unsigned char *space = memmem(b->bytes, b->length, ":\xC2\xA0", 3);
     if (space)
@@ -111,14 +122,25 @@ static sprig_status attach(builder *b, entry *value)
 }
 
 /* An anchor counts only once its value is complete, so no value can hold itself. */
-static sprig_status remember(builder *b, const char *name, const entry *value)
+static sprig_status remember(builder *b, const char *name, const entry *value, tally before)
 {
     if (!name) return SPRIG_OK;
     anchor *added = arena_allocate(b->memory, sizeof *added);
     const char *copy = arena_format(b->memory, "%s", name);
     if (!added || !copy) return fail_no_memory(b->err, b->source);
-    *added = (anchor){copy, value, b->anchors};
+    *added = (anchor){copy, value, {b->held.nodes - before.nodes, b->held.text_bytes - before.text_bytes}, b->anchors};
     b->anchors = added;
+    return SPRIG_OK;
+}
+
+static sprig_status count(builder *b, const entry *value, tally more)
+{
+    b->held = (tally){b->held.nodes + more.nodes, b->held.text_bytes + more.text_bytes};
+    if (b->held.nodes > DOCUMENT_MAX_NODES)
+        return sprig_fail(b->err, SPRIG_INVALID, "%s: more than %d keys and values", value->where, DOCUMENT_MAX_NODES);
+    if (b->held.text_bytes > DOCUMENT_MAX_BYTES)
+        return sprig_fail(b->err, SPRIG_INVALID, "%s: more than %d MB of text, counting each alias", value->where,
+                          DOCUMENT_MAX_BYTES >> 20);
     return SPRIG_OK;
 }
 
@@ -129,7 +151,8 @@ static sprig_status add_alias(builder *b, const char *name, entry *value)
         value->kind = known->value->kind;
         value->text = known->value->text;
         value->first = known->value->first;
-        return attach(b, value);
+        sprig_status status = count(b, value, known->size);
+        return status ? status : attach(b, value);
     }
     return sprig_fail(b->err, SPRIG_INVALID, "%s: *%.80s refers to no earlier anchor", value->where, name);
 }
@@ -147,8 +170,10 @@ static sprig_status add_scalar(builder *b, const yaml_event_t *event, entry *val
     if (!value->text) return fail_no_memory(b->err, b->source);
     bool empty = !*text || (event->data.scalar.plain_implicit && word_index(text, nulls) >= 0);
     value->kind = empty ? ENTRY_EMPTY : ENTRY_TEXT;
-    sprig_status status = attach(b, value);
-    return status ? status : remember(b, (const char *)event->data.scalar.anchor, value);
+    tally before = b->held;
+    sprig_status status = count(b, value, (tally){1, event->data.scalar.length});
+    if (!status) status = attach(b, value);
+    return status ? status : remember(b, (const char *)event->data.scalar.anchor, value, before);
 }
 
 static sprig_status add_collection(builder *b, entry_kind kind, const yaml_char_t *name, entry *value)
@@ -159,8 +184,8 @@ static sprig_status add_collection(builder *b, entry_kind kind, const yaml_char_
     if (name && !copy) return fail_no_memory(b->err, b->source);
     value->kind = kind;
     sprig_status status = attach(b, value);
-    b->stack[b->depth++] = (open_entry){value, &value->first, NULL, copy};
-    return status;
+    b->stack[b->depth++] = (open_entry){value, &value->first, NULL, copy, b->held};
+    return status ? status : count(b, value, (tally){1, 0});
 }
 
 static entry *new_entry(const builder *b, size_t line)
@@ -175,8 +200,8 @@ static sprig_status add_event(builder *b, const yaml_event_t *event)
     yaml_event_type_t type = event->type;
     if (type == YAML_SEQUENCE_END_EVENT || type == YAML_MAPPING_END_EVENT) {
         if (!b->depth) return SPRIG_OK;
-        b->depth--;
-        return remember(b, b->stack[b->depth].anchor, b->stack[b->depth].parent);
+        const open_entry *ended = &b->stack[--b->depth];
+        return remember(b, ended->anchor, ended->parent, ended->before);
     }
     if (type == YAML_STREAM_START_EVENT || type == YAML_STREAM_END_EVENT || type == YAML_DOCUMENT_START_EVENT ||
         type == YAML_DOCUMENT_END_EVENT)
@@ -184,8 +209,6 @@ static sprig_status add_event(builder *b, const yaml_event_t *event)
 
     entry *value = new_entry(b, event->start_mark.line);
     if (!value) return fail_no_memory(b->err, b->source);
-    if (++b->nodes > DOCUMENT_MAX_NODES)
-        return sprig_fail(b->err, SPRIG_INVALID, "%s: more than %d keys and values", value->where, DOCUMENT_MAX_NODES);
     if (type == YAML_ALIAS_EVENT) return add_alias(b, (const char *)event->data.alias.anchor, value);
     if (type == YAML_SCALAR_EVENT) return add_scalar(b, event, value);
     if (type == YAML_SEQUENCE_START_EVENT)

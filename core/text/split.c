@@ -5,7 +5,8 @@
 
 enum {
     MAX_PATTERN_BYTES = 16384,
-    ORDINARY_STEPS = 1024, /* What any match may take without drawing on the budget. */
+    MAX_LEAST_REPEATS = 256,
+    ITEM_BYTES_PER_STEP = 64, /* A long class is searched from end to end for each character. */
     BUDGET_STEPS = 1 << 24,
     BUDGET_STEPS_PER_BYTE = 256,
     STACK_START = 32 << 10,
@@ -33,6 +34,29 @@ static void spell_out_spaces(const char *pattern, char *out)
     *out = '\0';
 }
 
+/* The largest n in any {n} or {n,m}. */
+static unsigned long most_least_repeats(const char *pattern)
+{
+    unsigned long most = 0;
+    for (const char *c = pattern; *c; c++) {
+        unsigned long count = *c == '{' ? strtoul(c + 1, NULL, 10) : 0;
+        if (count > most) most = count;
+        if (c[0] == '\\' && c[1]) c += strchr("xo", c[1]) && c[2] == '{' ? 2 : 1;
+    }
+    return most;
+}
+
+/* These two can read far and then fail, which `charge` would not see. */
+static sprig_status check_countable(const char *pattern, const pcre2_code *compiled, sprig_error *err)
+{
+    uint32_t references = 0;
+    (void)pcre2_pattern_info(compiled, PCRE2_INFO_BACKREFMAX, &references);
+    if (!references && most_least_repeats(pattern) <= MAX_LEAST_REPEATS) return SPRIG_OK;
+    return sprig_fail(err, SPRIG_UNSUPPORTED,
+                      "tokenizer: a split pattern may not have a back reference, or require over %d repeats: %s",
+                      MAX_LEAST_REPEATS, pattern);
+}
+
 sprig_status split_compile(const char *pattern, pcre2_code **out, sprig_error *err)
 {
     size_t length = strlen(pattern);
@@ -43,16 +67,31 @@ sprig_status split_compile(const char *pattern, pcre2_code **out, sprig_error *e
     spell_out_spaces(pattern, spelt);
     int code = 0;
     PCRE2_SIZE offset = 0;
-    *out = pcre2_compile((PCRE2_SPTR)spelt, PCRE2_ZERO_TERMINATED,
-                         PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C, &code, &offset, NULL);
+    uint32_t options = PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C | PCRE2_AUTO_CALLOUT;
+    *out = pcre2_compile((PCRE2_SPTR)spelt, PCRE2_ZERO_TERMINATED, options, &code, &offset, NULL);
     free(spelt);
+    if (!*out && code == PCRE2_ERROR_HEAP_FAILED) return text_no_memory(err);
     if (!*out) {
         PCRE2_UCHAR cause[160];
         pcre2_get_error_message(code, cause, sizeof cause);
         return sprig_fail(err, SPRIG_BAD_FILE, "tokenizer: bad split pattern (%s): %s", (char *)cause, pattern);
     }
     (void)pcre2_jit_compile(*out, PCRE2_JIT_COMPLETE); /* Where there is no JIT, the interpreter runs. */
-    return SPRIG_OK;
+    return check_countable(pattern, *out, err);
+}
+
+/* Runs before each item of a pattern, and charges for the bytes that the last one moved over. PCRE2's own limit starts
+ * afresh at each position and takes a run of any length as one step, so it would allow quadratic time. */
+static int charge(pcre2_callout_block *at, void *user)
+{
+    encoder *e = user;
+    size_t now = at->current_position, before = e->match_position, moved = now > before ? now - before : before - now;
+    uint64_t steps = (1 + moved) * e->item_steps;
+    if (steps > e->match_budget) return PCRE2_ERROR_MATCHLIMIT;
+    e->match_budget -= steps;
+    e->match_position = now;
+    e->item_steps = 1 + at->next_item_length / ITEM_BYTES_PER_STEP;
+    return 0;
 }
 
 sprig_status split_begin(encoder *e, size_t text_length)
@@ -63,6 +102,8 @@ sprig_status split_begin(encoder *e, size_t text_length)
     e->match_stack = pcre2_jit_stack_create(STACK_START, STACK_LIMIT, NULL);
     pcre2_jit_stack_assign(e->match_context, NULL, e->match_stack);
     pcre2_set_heap_limit(e->match_context, STACK_LIMIT >> 10);
+    pcre2_set_match_limit(e->match_context, UINT32_MAX);
+    pcre2_set_callout(e->match_context, charge, e);
     e->match_budget = BUDGET_STEPS + (uint64_t)text_length * BUDGET_STEPS_PER_BYTE;
     return SPRIG_OK;
 }
@@ -74,27 +115,17 @@ void split_end(encoder *e)
     pcre2_jit_stack_free(e->match_stack);
 }
 
-/* A long run of spaces needs steps in proportion to its length, so no fixed limit fits. A match that runs out tries
- * again with more, from a budget for the whole text; a pattern that backtracks without end exhausts it. */
-static int find_match(encoder *e, const pcre2_code *pattern, sprig_string text, size_t from)
-{
-    for (uint64_t steps = ORDINARY_STEPS;;) {
-        pcre2_set_match_limit(e->match_context, (uint32_t)steps);
-        int result = pcre2_match(pattern, (PCRE2_SPTR)text.data, text.length, from, PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY,
-                                 e->match, e->match_context);
-        steps *= 4;
-        if (result != PCRE2_ERROR_MATCHLIMIT || steps > e->match_budget || steps > UINT32_MAX) return result;
-        e->match_budget -= steps;
-    }
-}
-
 sprig_status split_encode(encoder *e, sprig_string text, uint32_t first)
 {
     if (text.length == 0) return SPRIG_OK;
     if (first == e->tokenizer->vocabulary->pattern_count) return bpe_encode(e, text);
     sprig_status status = SPRIG_OK;
     for (size_t at = 0; status == SPRIG_OK && at < text.length;) {
-        int result = find_match(e, e->tokenizer->patterns[first], text, at);
+        e->match_position = at;
+        e->item_steps = 1;
+        int result = pcre2_match(e->tokenizer->patterns[first], (PCRE2_SPTR)text.data, text.length, at,
+                                 PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY, e->match, e->match_context);
+        if (result == PCRE2_ERROR_NOMEMORY) return text_no_memory(e->err);
         if (result == PCRE2_ERROR_NOMATCH) return split_encode(e, string_part(text, at, text.length), first + 1);
         const PCRE2_SIZE *span = pcre2_get_ovector_pointer(e->match);
         if (result < 0 || span[0] < at || span[1] <= span[0])

@@ -8,10 +8,12 @@ enum {
     MAX_SOURCE_BYTES = 1 << 20,
     MAX_CONVERSATION_BYTES = 32 << 20,
     /* Budgets grow with the input, so a long conversation fits and a runaway template still stops soon. */
-    BASE_MEMORY = 256 << 20,
+    BASE_MEMORY = JINJA_FUZZED ? 1 << 19 : 256 << 20,
     MEMORY_PER_BYTE = 32,
-    BASE_STEPS = 100 * 1000 * 1000,
+    BASE_STEPS = JINJA_FUZZED ? 50 * 1000 : 100 * 1000 * 1000,
     STEPS_PER_BYTE = 32,
+    BASE_PROMPT_BYTES = 4 << 20,
+    PROMPT_BYTES_PER_BYTE = 16,
 };
 
 struct sprig_template {
@@ -83,6 +85,9 @@ void sprig_template_close(sprig_template *t)
 static value render_text(jinja *j, const rendering *r)
 {
     value rendered = jinja_render(j, r->chat_template->body, r->variables);
+    /* Tokenizing takes time and memory in proportion, outside the template's own budgets. */
+    size_t most = BASE_PROMPT_BYTES + r->conversation.length * PROMPT_BYTES_PER_BYTE;
+    if (rendered.length > most) jinja_fail(j, "makes a prompt of over %zu MiB from this conversation", most >> 20);
     if (rendered.text->origins) return rendered;
     rendered = make_string(j, bytes_of(rendered), rendered.origin);
     rendered.text->origins = memset(jinja_alloc(j, rendered.length), rendered.origin, rendered.length);

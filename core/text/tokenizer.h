@@ -61,7 +61,8 @@ typedef struct encoder {
     pcre2_match_data *match;
     pcre2_match_context *match_context;
     pcre2_jit_stack *match_stack;
-    uint64_t match_budget; /* Backtracking steps left for unusually costly matches. */
+    uint64_t match_budget;             /* Steps left for the whole text. */
+    size_t match_position, item_steps; /* Where the pattern's last item started, and its cost for each byte. */
 } encoder;
 
 static inline sprig_status text_no_memory(sprig_error *err)

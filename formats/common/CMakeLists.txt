@@ -1,5 +1,5 @@
 # Linked into each format plugin, so that a plugin still needs nothing from Sprig but the public headers.
-add_library(format_common STATIC architecture.c blocks.c container.c input.c views.c vocabulary.c)
+add_library(format_common STATIC architecture.c blocks.c container.c input.c links.c views.c vocabulary.c)
 target_include_directories(format_common PUBLIC .)
 target_link_libraries(format_common PUBLIC sprig_headers)
 

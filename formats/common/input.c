@@ -1,5 +1,7 @@
 #include "input.h"
 
+#include "links.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -26,6 +28,7 @@ const input *input_open(sprig_file *file, const char *path)
     input *in = path ? file_alloc(file, 1, sizeof *in) : NULL;
     if (!in) return NULL;
     file->subject = in->path = path;
+    if (path != file->path && !check_links(file, path)) return NULL;
     /* Without O_NONBLOCK, opening a named pipe would wait for ever. */
     in->descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     struct stat status;

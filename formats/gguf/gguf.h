@@ -9,6 +9,7 @@ typedef struct gguf {
     sprig_file *file;
     const gguf_header **parts;
     uint32_t part_count;
+    gguf_totals totals;
     const gguf_header *header; /* The first part's, which describes the model. */
     const architecture *architecture;
     bool declares_head;

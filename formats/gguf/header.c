@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { MAX_KEYS = 1 << 16, MAX_HEADER = 256 << 20, MAX_RANK = 4, READ_AHEAD = 1 << 20 };
+enum { MAX_KEYS = 1 << 16, MAX_HEADER = 256 << 20, MAX_RANK = 4, READ_AHEAD = 1 << 16 };
 
 enum value_type { U8, I8, U16, I16, U32, I32, F32, FLAG, STRING, ARRAY, U64, I64, F64, VALUE_TYPES };
 static const uint8_t value_bytes[VALUE_TYPES] = {1, 1, 2, 2, 4, 4, 4, 1, 0, 0, 8, 8, 8};
@@ -16,10 +16,11 @@ static bool load_more(gguf_header *h, uint64_t length)
         return damaged(h->file,
                        "cut short: the header runs past the file's %" PRIu64 " bytes; is the download complete?",
                        h->input->size);
-    if (length > MAX_HEADER - h->at) return unsupported(h->file, "the header is over %d MiB", MAX_HEADER >> 20);
-    size_t wanted = h->at + length + READ_AHEAD;
+    size_t most = MAX_HEADER - h->before.bytes;
+    if (length > most - h->at) return unsupported(h->file, "the header is over %d MiB", MAX_HEADER >> 20);
+    size_t wanted = h->at + h->at / 4 + length + READ_AHEAD;
     if (wanted > h->input->size) wanted = h->input->size;
-    if (wanted > MAX_HEADER) wanted = MAX_HEADER;
+    if (wanted > most) wanted = most;
     uint8_t *bytes = realloc(h->bytes, wanted);
     if (!bytes) return file_own(h->file, NULL, free);
     h->bytes = bytes;
@@ -105,9 +106,9 @@ static bool read_counts(gguf_header *h)
     if (version && version % (1 << 24) == 0) return unsupported(h->file, "big-endian GGUF files are not supported");
     if (version != 2 && version != 3)
         return unsupported(h->file, "GGUF version %" PRIu64 " is not supported, only 2 and 3", version);
-    if (records > MAX_TENSORS || keys > MAX_KEYS)
-        return damaged(h->file, "claims %" PRIu64 " tensors and %" PRIu64 " keys; the limits are %d and %d", records,
-                       keys, MAX_TENSORS, MAX_KEYS);
+    if (records > MAX_TENSORS - h->before.records || keys > MAX_KEYS - h->before.keys)
+        return damaged(h->file, "claims %" PRIu64 " tensors and %" PRIu64 " keys; a model's limits are %d and %d",
+                       records, keys, MAX_TENSORS, MAX_KEYS);
     h->record_count = (uint32_t)records;
     h->key_count = (uint32_t)keys;
     return file_ok(h->file);
@@ -153,13 +154,16 @@ static void free_bytes(void *header)
     free(((gguf_header *)header)->bytes);
 }
 
-const gguf_header *header_read(sprig_file *file, const char *path)
+const gguf_header *header_read(sprig_file *file, const char *path, gguf_totals *totals)
 {
     gguf_header *h = file_alloc(file, 1, sizeof *h);
     if (!h || !file_own(file, h, free_bytes)) return NULL;
     h->file = file;
+    h->before = *totals;
     h->input = input_open(file, path);
-    return h->input && read_counts(h) && read_keys(h) && read_records(h) ? h : NULL;
+    if (!h->input || !read_counts(h) || !read_keys(h) || !read_records(h)) return NULL;
+    *totals = (gguf_totals){totals->bytes + h->at, totals->keys + h->key_count, totals->records + h->record_count};
+    return h;
 }
 
 const gguf_key *header_find(const gguf_header *h, const char *prefix, const char *name)

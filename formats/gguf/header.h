@@ -19,8 +19,14 @@ typedef struct gguf_record {
     uint64_t room;   /* The distance to the next tensor, or to the end of the file. */
 } gguf_record;
 
+/* What a model's parts have held so far, since they share the limits. */
+typedef struct gguf_totals {
+    uint64_t bytes, keys, records;
+} gguf_totals;
+
 typedef struct gguf_header {
     sprig_file *file;
+    gguf_totals before;
     const input *input;
     uint8_t *bytes;
     size_t loaded, at;
@@ -29,7 +35,7 @@ typedef struct gguf_header {
     uint32_t key_count, record_count, alignment;
 } gguf_header;
 
-const gguf_header *header_read(sprig_file *file, const char *path);
+const gguf_header *header_read(sprig_file *file, const char *path, gguf_totals *totals);
 
 /* Keys are named in two parts, such as "llama." and "block_count". One that is absent yields the fallback, and one
  * of the wrong type or out of range also fails the file. */

@@ -20,7 +20,8 @@ static bool read_other_parts(gguf *g, const gguf_header *given)
     for (uint32_t i = 0; i < count; i++) {
         const gguf_header *part = given;
         if (i != number)
-            part = header_read(file, file_print(file, "%.*s-%05u-of-%05u.gguf", stem, file->path, i + 1, count));
+            part = header_read(file, file_print(file, "%.*s-%05u-of-%05u.gguf", stem, file->path, i + 1, count),
+                               &g->totals);
         if (!part) return false;
         if (header_integer(part, "split.", "no", 0) != i || header_integer(part, "split.", "count", 0) != count)
             return damaged(file, "is not part %u of %u", i + 1, count);
@@ -32,7 +33,7 @@ static bool read_other_parts(gguf *g, const gguf_header *given)
 static bool read_parts(gguf *g)
 {
     sprig_file *file = g->file;
-    const gguf_header *given = header_read(file, file->path);
+    const gguf_header *given = header_read(file, file->path, &g->totals);
     if (!given) return false;
     uint32_t count = header_integer(given, "split.", "count", 1);
     if (count > MAX_PARTS) return unsupported(file, "has %u parts; the limit is %d", count, MAX_PARTS);

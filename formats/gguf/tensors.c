@@ -73,10 +73,7 @@ static bool add_tensor(const gguf_header *part, const gguf_record *record, const
 bool gguf_read_tensors(gguf *g)
 {
     sprig_file *file = g->file;
-    uint32_t total = 0;
-    for (uint32_t p = 0; p < g->part_count; p++)
-        total += g->parts[p]->record_count;
-    if (total > MAX_TENSORS) return unsupported(file, "has %u tensors; the limit is %d", total, MAX_TENSORS);
+    uint32_t total = (uint32_t)g->totals.records;
     if (g->part_count > 1 && header_integer(g->header, "split.", "tensors.count", total) != total)
         return damaged(file, "its parts hold %u tensors, which is not what split.tensors.count says", total);
 

@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-enum { MAX_SLICES = 4096 };
+enum { MAX_SLICES = 4096, FREELY_READ_BYTES = 16 << 20, MAX_READS = 4 };
 
 static const json_t *binding_of(const ninfer *n, const char *name)
 {
@@ -80,13 +80,20 @@ bool bindings_read(ninfer *n)
     return file_index(file);
 }
 
-const sprig_tensor *binding_take(const ninfer *n, const char *name, uint64_t rows, uint64_t columns)
+bool binding_charge(ninfer *n, const sprig_tensor *tensor)
+{
+    n->read_cost += join_read_cost(tensor);
+    return n->read_cost <= FREELY_READ_BYTES + MAX_READS * (double)n->payload.size ||
+           unsupported(n->file, "its bindings would read the payload more than %d times over", MAX_READS);
+}
+
+const sprig_tensor *binding_take(ninfer *n, const char *name, uint64_t rows, uint64_t columns)
 {
     const sprig_tensor *tensor = file_take(n->file, "", name);
     const json_t *binding = binding_of(n, name);
     if (tensor && tensor->columns != columns && field(binding, "parts"))
         tensor = binding_resolve(n, tensor->name, binding, columns);
-    return tensor && file_check_shape(n->file, tensor, rows, columns) ? tensor : NULL;
+    return tensor && file_check_shape(n->file, tensor, rows, columns) && binding_charge(n, tensor) ? tensor : NULL;
 }
 
 static bool objects_equal(const ninfer *n, const object *left, const object *right)

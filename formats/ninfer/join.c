@@ -120,6 +120,20 @@ static sprig_status read_joined(const sprig_tensor *tensor, uint32_t first, uint
     return status;
 }
 
+double join_read_cost(const sprig_tensor *tensor)
+{
+    if (tensor->read != read_joined) return (double)tensor->stored_bytes;
+    const joined *j = tensor->context;
+    double bytes = 0;
+    for (const slice *s = j->slices; s < j->slices + j->count; s++) {
+        /* Any row of ours that starts or ends inside a row of the source reads all of that. */
+        uint64_t rows =
+            s->count / s->columns + (slice_is_rows(s, tensor->columns) ? 0 : s->count / tensor->columns + 2);
+        bytes += (double)rows * (double)s->source->stored_bytes / s->source->rows;
+    }
+    return bytes;
+}
+
 const sprig_tensor *join_slices(sprig_file *file, const char *name, const slice *slices, size_t count, uint64_t columns)
 {
     uint64_t weights = 0;

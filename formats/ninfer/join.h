@@ -17,5 +17,7 @@ bool slice_is_rows(const slice *s, uint64_t columns);
 /* The slices in order, cut into rows of `columns`, in the smallest encoding that holds them all exactly. */
 const sprig_tensor *join_slices(sprig_file *file, const char *name, const slice *slices, size_t count,
                                 uint64_t columns);
+/* The most bytes that reading a tensor takes from the file, whether it is joined or not. */
+double join_read_cost(const sprig_tensor *tensor);
 
 #endif

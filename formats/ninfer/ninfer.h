@@ -35,7 +35,8 @@ typedef struct ninfer {
     input payload;
     object *objects; /* Sorted by id. */
     uint32_t object_count;
-    bool gguf_codes; /* A ternary word is the weight plus 1, and not its two's complement. */
+    double read_cost; /* Of the tensors in use. */
+    bool gguf_codes;  /* A ternary word is the weight plus 1, and not its two's complement. */
 
     json_t *uses; /* From each parameter's name to an array of its uses. */
     sprig_rotation rotation;
@@ -63,8 +64,10 @@ bool bindings_read(ninfer *n);
 /* The tensor of a binding. Slices, which have no shape of their own, are cut into rows of `columns` unless that is 0.
  * Its `read` is NULL if its format cannot be read. */
 const sprig_tensor *binding_resolve(const ninfer *n, const char *name, const json_t *binding, uint64_t columns);
+/* Counts a tensor as in use. Bindings may share objects, so a small file could otherwise stand for any amount. */
+bool binding_charge(ninfer *n, const sprig_tensor *tensor);
 /* A parameter's stored tensor, which must have this shape. */
-const sprig_tensor *binding_take(const ninfer *n, const char *name, uint64_t rows, uint64_t columns);
+const sprig_tensor *binding_take(ninfer *n, const char *name, uint64_t rows, uint64_t columns);
 /* Whether two parameters are bound to the same bytes, or to equal ones. */
 bool bindings_equal(const ninfer *n, const char *left, const char *right);
 

@@ -58,12 +58,13 @@ bool rotation_start(ninfer *n)
     return check_dialect(n, have_signs) && file_ok(file);
 }
 
-static bool load_signs(const ninfer *n, const sprig_tensor *matrix, const json_t *binding, int8_t *signs)
+static bool load_signs(ninfer *n, const sprig_tensor *matrix, const json_t *binding, int8_t *signs)
 {
     sprig_file *file = n->file;
     const sprig_tensor *vector = binding_resolve(n, matrix->name, binding, matrix->columns);
     if (!vector || !vector->read || vector->rows != 1 || vector->columns != matrix->columns)
         return damaged(file, "the signs of %s must be %u numbers", matrix->name, matrix->columns);
+    if (!binding_charge(n, vector)) return false;
     sprig_rows values;
     sprig_error err;
     (void)file_check(file, read_aside(vector, 0, 1, &values, &err), &err);

@@ -140,6 +140,7 @@ static bool inflate_member(sprig_file *file, zip_member *member)
     }
     bool whole = result == Z_STREAM_END && stream.total_out == member->size;
     (void)inflateEnd(&stream);
+    if (result == Z_MEM_ERROR) file_fail(file, SPRIG_NO_MEMORY, "out of memory");
     return whole || damaged(file, "member %s is damaged: it does not inflate to its stated size", member->name);
 }
 

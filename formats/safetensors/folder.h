@@ -11,7 +11,8 @@
 typedef struct folder {
     sprig_file *file;
     const char *path;
-    const char *given; /* The name of the weights file that was asked for, or NULL. */
+    const char *given;     /* The name of the weights file that was asked for, or NULL. */
+    uint64_t header_bytes; /* Of the shards so far, which share one limit. */
     json_t *config;
     const architecture *architecture;
 } folder;
@@ -27,7 +28,7 @@ bool folder_has(const char *path, const char *name);
 document folder_read(const folder *f, const char *name, bool required);
 
 /* Fills the stored tensors from every shard. */
-bool shards_read(const folder *f);
+bool shards_read(folder *f);
 /* Refuses any quantisation but MLX's. */
 bool mlx_check_config(const folder *f);
 /* The matrix of the module at `path`, such as "model.embed_tokens": its floats, or its MLX codes and scales. */

@@ -92,7 +92,7 @@ static bool add_tensors(sprig_file *file, const input *in, uint64_t data, json_t
     return true;
 }
 
-static bool read_shard(const folder *f, const char *name)
+static bool read_shard(folder *f, const char *name)
 {
     sprig_file *file = f->file;
     const input *in = input_open(file, file_print(file, "%s/%s", f->path, name));
@@ -103,6 +103,9 @@ static bool read_shard(const folder *f, const char *name)
     if (in->size < sizeof start || length > in->size - 8)
         return damaged(file, "cut short: the header runs past the end of the file; is the download complete?");
     file->info.file_bytes += in->size;
+    f->header_bytes += length;
+    if (f->header_bytes > MAX_DOCUMENT_BYTES)
+        return unsupported(file, "the model's headers hold over %d MiB of text", MAX_DOCUMENT_BYTES >> 20);
 
     document text = document_load(file, in, 8, length);
     json_t *header = file_ok(file) ? document_parse(file, text) : NULL;
@@ -112,7 +115,7 @@ static bool read_shard(const folder *f, const char *name)
     return read;
 }
 
-/* Judged by the name alone, because the files of a Hugging Face cache are links to a place outside their folder. */
+/* Opening it checks where its links lead. */
 static bool stays_in_folder(const char *name)
 {
     return name && *name && *name != '/' && !starts_with(name, "../") && !strstr(name, "/../");
@@ -129,7 +132,7 @@ static bool lists_shard(json_t *map, const char *shard)
     return false;
 }
 
-static bool read_listed_shards(const folder *f, json_t *map)
+static bool read_listed_shards(folder *f, json_t *map)
 {
     sprig_file *file = f->file;
     const char *index = file->subject, *shards[MAX_PARTS], *tensor;
@@ -152,7 +155,7 @@ static bool read_listed_shards(const folder *f, json_t *map)
     return true;
 }
 
-static bool read_weights(const folder *f)
+static bool read_weights(folder *f)
 {
     /* Converters that join the shards into one file often leave the old index behind. */
     const char *whole = f->given ? f->given : folder_has(f->path, SINGLE_FILE) ? SINGLE_FILE : NULL;
@@ -168,7 +171,7 @@ static bool read_weights(const folder *f)
     return read;
 }
 
-bool shards_read(const folder *f)
+bool shards_read(folder *f)
 {
     sprig_file *file = f->file;
     file->stored = file_alloc(file, MAX_TENSORS, sizeof *file->stored);

@@ -3,10 +3,15 @@
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "support"))
+
+import caps  # noqa: E402
 
 # Every test that takes the `backend` fixture runs on each of these that works on this machine.
 BACKENDS = os.environ.get("SPRIG_TEST_BACKEND", "cpu").split(",")
@@ -36,12 +41,11 @@ def command_line(words):
     return [str(word) for word in (PROGRAM, *words)]
 
 
-def sprig(*words, status=0, stdin="", env=None, cwd=None):
+def sprig(*words, status=0, stdin="", env=None, cwd=None, capped=False):
     """The finished process, whose output must be UTF-8. `status` is the one expected, or None for any."""
     data = stdin.encode() if isinstance(stdin, str) else stdin
-    done = subprocess.run(
-        command_line(words), input=data, capture_output=True, env=environment(env), cwd=cwd, timeout=900
-    )
+    line = caps.capped(*command_line(words)) if capped else command_line(words)
+    done = subprocess.run(line, input=data, capture_output=True, env=environment(env), cwd=cwd, timeout=900)
     done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode(errors="replace")
     assert "Sanitizer" not in done.stderr and "runtime error" not in done.stderr, done.stderr
     assert status is None or done.returncode == status, done.stderr

@@ -192,7 +192,7 @@ def test_bench(depth, backend):
 
 def test_bench_needs_no_tokenizer_and_enough_context(tmp_path):
     for name in ("config.json", "model.safetensors"):
-        (tmp_path / name).symlink_to(TINY / "mlx-4bit" / name)
+        (tmp_path / name).write_bytes((TINY / "mlx-4bit" / name).read_bytes())
     assert "tokens/s" in sprig("bench", tmp_path, "--prompt-tokens", 4, "--new-tokens", 4, "--repeat", 1).stdout
     assert "the context holds 64" in failure("bench", tmp_path, "--context", 64, "--drafter", "none")
 

@@ -110,7 +110,10 @@ def test_the_shipped_head_drafts_as_well_as_in_transformers(folder, backend):
 
 def test_a_known_head_that_is_damaged_is_only_noted(folder, tmp_path):
     for file in folder.iterdir():
-        (tmp_path / file.name).symlink_to(file)
+        shutil.copyfile(file, tmp_path / file.name)
     (tmp_path / "smollm2-135m-mtp.npz").write_bytes(b"PK\3\4 and nothing more")
     done = sprig("run", tmp_path, "-p", "Hello", "-n", 4)
     assert "going on without drafter mtp" in done.stderr and "smollm2-135m-mtp.npz" in done.stderr and done.stdout
+    head = tmp_path / "smollm2-135m-mtp.npz"
+    head.symlink_to(head.rename(tmp_path / "elsewhere"))
+    assert "going on without" not in sprig("run", tmp_path, "-p", "Hello", "-n", 4).stderr, "a link is passed over"

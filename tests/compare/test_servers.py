@@ -157,6 +157,7 @@ BROKEN = {
     "depth": (200, b"data: " + b"[" * 5000 + b"\n\n"),
     "ended before the reply": (200, b'data: {"choices": [7], "timings": 3, "usage": []}\n\n'),
     "the server failed: lost": (200, b'data: {"error": "lost"}\n\n'),
+    "answer is too long": (200, (b":" * 1023 + b"\n") * (65 << 10)),
     "too long": (200, b"data: " + b"x" * (5 << 20)),
 }
 

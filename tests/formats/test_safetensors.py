@@ -31,9 +31,9 @@ def test_nested_config_with_a_vision_tower(tmp_path):
 
 
 def test_cache_links_and_files_in_the_folder(tmp_path):
-    blobs = write_folder(tmp_path / "blobs", *as_checkpoint("llama"), shards=2)
     folder = tmp_path / "models--owner--Name-1B/snapshots/abc"
     folder.mkdir(parents=True)
+    blobs = write_folder(folder.parents[1] / "blobs", *as_checkpoint("llama"), shards=2)
     for blob in blobs.iterdir():
         (folder / blob.name).symlink_to(blob)
     for path in [f"{folder}/", *folder.iterdir()]:

@@ -4,10 +4,15 @@ import io
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "support"))
+
+from caps import capped  # noqa: E402
 
 ROOT = Path(__file__).resolve().parents[2]
 TINY = ROOT / "tests/data/tiny"
@@ -23,7 +28,7 @@ def tiny_file(name):
 
 
 def dump(path, *stored_names):
-    return subprocess.run([DUMP, path, *stored_names], capture_output=True, check=False, timeout=120)
+    return subprocess.run(capped(DUMP, path, *stored_names), capture_output=True, check=False, timeout=120)
 
 
 def view(path, *stored_names):

@@ -5,7 +5,7 @@ import random
 import re
 import subprocess
 
-from harness import BUILD
+from harness import BUILD, caps
 
 NORMAL, CONTROL, ADDED = range(3)
 STOP = b"<|im_end|>"
@@ -61,7 +61,8 @@ class Driver:
         self.ids = {token: index for index, token in enumerate(self.tokens)}
         self.pattern = re.compile(b"|".join(map(re.escape, sorted(self.tokens, key=len, reverse=True))))
         program = BUILD / "test-bin" / "grammar_driver"
-        self.process = subprocess.Popen([program], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        line = caps.capped(program, seconds=600)
+        self.process = subprocess.Popen(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
         self.send(
             [
                 {"spelling": spelling(t), "kind": MARKERS.get(t, NORMAL), "weight": weight(t), "stop": t == STOP}

@@ -159,6 +159,10 @@ def test_other_keywords_are_refused_by_name(driver, keyword):
 
 
 CHOICES = {str(i): {"anyOf": [{"type": "null"}, {"const": None}], "$ref": f"#/$defs/{i + 1}"} for i in range(25)}
+# A chain of 24 array schemas, each with a chain of three for its items.
+OVERLAID = {str(i): {"items": {"$ref": f"#/$defs/{i}a"}, "$ref": f"#/$defs/{i + 1}"} for i in range(24)} | {"24": {}}
+OVERLAID |= {f"{i}a": {"minLength": 1, "$ref": f"#/$defs/{i}b"} for i in range(24)}
+OVERLAID |= {f"{i}b": {"minLength": 2} for i in range(24)}
 REFUSALS = [
     ("", "not valid JSON"),
     ("[" * 100000, "not valid JSON"),
@@ -185,6 +189,7 @@ REFUSALS = [
     ({"description": "x" * 262144}, "limit of 256 KiB"),
     (nested(33, lambda inner: {"items": inner}), "deeper than the limit of 32"),
     (nested(33, lambda inner: {"anyOf": [inner]}), "deeper than the limit of 32"),
+    ({"$ref": "#/$defs/0", "$defs": OVERLAID}, "over 64 of its parts apply to one value"),
     ({"required": [str(i) for i in range(1025)]}, "limit of 1024 properties"),
     ({"anyOf": [STRING] * 257}, "limit of 256 alternatives"),
     ({"$ref": "#/$defs/0", "$defs": CHOICES | {"25": {}}}, "too complex"),

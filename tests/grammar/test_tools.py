@@ -128,6 +128,7 @@ def test_a_lenient_tool_keeps_what_is_implemented(driver):
 @pytest.mark.parametrize(
     ("tools", "words"),
     [
+        ({"f" * 257: None}, "256"),
         ({}, "takes 1 to 1024"),
         ({str(i): None for i in range(1025)}, "takes 1 to 1024"),
         ({"a>b": None}, "tool 1: a name is"),

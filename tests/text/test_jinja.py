@@ -86,6 +86,8 @@ REFUSALS = {
     "too much memory": "{{ [0] * 10 ** 12 }}",
     "more than 100000 items": "{{ range(10 ** 9) }}",
     "longer than 1 MiB": "x" * 2**21,
+    "a prompt of over 4 MiB": "{{ 'x' * 5000000 }}",
+    "more than 32 arguments": "{{ dict(" + "1, " * 33 + ") }}",
     "a name is longer": "{{ " + "x" * 300 + " }}",
 }
 
@@ -114,3 +116,10 @@ def test_refusals(tiny, cause):
 def test_nesting_is_bounded(tiny, source):
     with pytest.raises(Refused, match="nested too deeply"):
         tiny.render(source + " 1 }}" * (not source.endswith("}")), VARIABLES)
+
+
+def test_the_sizes_of_a_conversation_and_a_string(tiny):
+    with pytest.raises(Refused, match="longer than 32 MiB"):
+        tiny.render("", " " * (2**25 + 1))
+    with pytest.raises(Refused, match="makes a text longer than 64 MiB"):
+        tiny.render("{{ x ~ x ~ x ~ x }}", {"messages": [], "x": "x" * (2**24 + 1)})

@@ -86,6 +86,10 @@ def test_refuses_text_that_is_not_utf8(tiny, bad):
         ({"patterns": ["(a"]}, "bad split pattern"),
         ({"patterns": ["a"] * 17}, "more than 16"),
         ({"patterns": ["(a|aa)+b|c"]}, "backtracks too much"),
+        ({"patterns": ["a" * 16385]}, "longer than 16384 bytes"),
+        ({"patterns": [r"(a+)\1b"]}, "may not have a back reference"),
+        ({"patterns": [r"\x{1234}a{257,}b"]}, "over 256 repeats"),
+        ({"tokens": ["a" * 257], "kinds": "\2"}, "longer than 256 bytes"),
         ({"tokens": ["a" * 5000]}, "token 0 is longer"),
         ({"add_bos": 1, "bos": 10**6}, "BOS id"),
     ],
@@ -93,3 +97,9 @@ def test_refuses_text_that_is_not_utf8(tiny, bad):
 def test_refuses_a_bad_vocabulary(changes, cause):
     with pytest.raises(Refused, match=cause), Text(tiny_definition(), **changes) as text:
         text.tokenize("a" * 200 + "!b")
+
+
+@pytest.mark.parametrize("pattern", ["a*+[bc]", "(?=.*$)a", r"(?:a|\x{1234})+?\d"])
+def test_a_pattern_cannot_take_quadratic_time(pattern):
+    with pytest.raises(Refused, match="backtracks too much"), Text(tiny_definition(), patterns=[pattern]) as text:
+        text.tokenize("a" * 200_000)

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 from datetime import datetime
 from pathlib import Path
 
@@ -10,6 +11,10 @@ import jinja2
 import jinja2.ext
 import jinja2.sandbox
 import tokenizers
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "support"))
+
+from caps import capped  # noqa: E402
 
 ROOT = Path(__file__).resolve().parents[2]
 SHARED = Path(os.environ.get("SPRIG_SHARED", ROOT.parent / "shared"))
@@ -62,7 +67,8 @@ class Text:
 
     def __enter__(self):
         program = Path(os.environ["SPRIG_BUILD"]) / "test-bin/text_driver"
-        self.process = subprocess.Popen([program], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        line = capped(program, mebibytes=1024, seconds=60 * ROUNDS)
+        self.process = subprocess.Popen(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         try:
             self.ask(**self.vocabulary)
         except Refused:

@@ -53,7 +53,7 @@ void *jinja_alloc(jinja *j, size_t size)
     if (size >= j->memory_left || j->memory_left - size < sizeof(uint64_t)) jinja_fail(j, "needs too much memory");
     size = (size + sizeof(uint64_t) - 1) / sizeof(uint64_t) * sizeof(uint64_t);
     j->memory_left -= size;
-    if (size > BLOCK_BYTES / 16) return add_block(j, size);
+    if (size > BLOCK_BYTES / 16 || JINJA_FUZZED) return add_block(j, size);
     if (size >= j->room_length) {
         j->room = add_block(j, BLOCK_BYTES);
         j->room_length = BLOCK_BYTES;

@@ -9,6 +9,14 @@
 
 enum { JINJA_MAX_DEPTH = 400, JINJA_BYTES_PER_STEP = 8 };
 
+/* A fuzzer gets small budgets, so that it reaches them often, and a block for each allocation, so that it sees
+ * overruns. */
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+#define JINJA_FUZZED true
+#else
+#define JINJA_FUZZED false
+#endif
+
 typedef struct jinja {
     struct block *blocks;
     char *room; /* The unused end of the newest small block. */
