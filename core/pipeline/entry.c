@@ -2,6 +2,7 @@
 #include "pipeline/document.h"
 #include "pipeline/words.h"
 
+#include <ctype.h>
 #include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
@@ -94,6 +95,11 @@ sprig_status entry_path(arena *memory, const entry *value, char **path, sprig_er
 {
     sprig_status status = entry_need_text(value, err);
     if (status) return status;
+    const char *text = value->text;
+    if (isalpha((unsigned char)text[0]) && text[1] == ':' && (text[2] == '\\' || text[2] == '/'))
+        return sprig_fail(err, SPRIG_INVALID,
+                          "%s: %.200s is a Windows path; under WSL2, write /mnt/%c/... with slashes", value->where,
+                          text, tolower((unsigned char)text[0]));
     /* On a command line, the shell has had its turn at ~user. */
     if (*value->text == '~' && (value->folder || value->text[1] == '/')) return expand_home(memory, value, path, err);
     bool relative = value->folder && *value->text != '/';

@@ -76,7 +76,10 @@ static sprig_status open_library(const sprig_plugin_report *report, const sprig_
     if (stat(path, &about))
         return sprig_fail(err, SPRIG_UNAVAILABLE, "%s: %s (named in %s)", path, strerror(errno), report->manifest);
     if (!S_ISREG(about.st_mode)) return sprig_fail(err, SPRIG_BAD_FILE, "%s: is not a library file", path);
+    errno = 0;
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+    /* dlerror leaves this cause out. */
+    if (!library && errno == ENOMEM) return sprig_fail(err, SPRIG_UNAVAILABLE, "%s: out of memory", path);
     if (!library) {
         const char *reason = dlerror();
         if (!strncmp(reason, path, strlen(path))) return sprig_fail(err, SPRIG_UNAVAILABLE, "%s", reason);

@@ -64,7 +64,11 @@ class Handler(BaseHTTPRequestHandler):
         ranged = {"Content-Range": f"bytes {start}-{len(data) - 1}/{len(data)}"} if start else {}
         hub.sending.set()
         hub.may_send.wait()
-        self.answer(206 if start else 200, data[start:end], len(data) - start, **ranged)
+        pause = max(start, min(end, hub.pauses_at))
+        self.answer(206 if start else 200, data[start:pause], len(data) - start, **ranged)
+        if pause < end:
+            hub.may_go_on.wait()
+            self.wfile.write(data[pause:end])
 
 
 class Hub(ThreadingHTTPServer):
@@ -77,6 +81,7 @@ class Hub(ThreadingHTTPServer):
         self.status, self.redirect, self.honours_ranges = None, None, True
         self.page_size, self.bytes_a_connection = 1000, 1 << 40
         self.sending, self.may_send = threading.Event(), threading.Event()
+        self.pauses_at, self.may_go_on = 1 << 40, threading.Event()
         self.may_send.set()
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
@@ -85,6 +90,7 @@ class Hub(ThreadingHTTPServer):
 
     def __exit__(self, *_):
         self.may_send.set()
+        self.may_go_on.set()
         self.shutdown()
         self.server_close()
 

@@ -2,11 +2,12 @@
 
 import os
 import shutil
+import signal
 import struct
 import subprocess
 
 import pytest
-from harness import FRANCE, MODEL, PROGRAM, ROOT, TINY, environment, failure, report
+from harness import FRANCE, MODEL, PROGRAM, ROOT, TINY, environment, failure, report, start
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64 + b"\nsize 1498208\n"
 
@@ -97,7 +98,7 @@ def test_prompt_longer_than_the_context(command, tmp_path):
         ("run", "--prompt-file", b"", "empty"),
         ("run", "--prompt-file", b"caf\xe9 noir", "UTF-8"),
         ("run", "--prompt-file", b"\xff\xfea\x00\x00\xd8b\x00", "UTF-16"),
-        ("run", "--messages", b'[\n{"role": "user",}]', ":2: not valid JSON"),
+        ("run", "--messages", b'[\n{"role" "user"}]', ":2: not valid JSON"),
         ("run", "--messages", b'{"prompt": "Hello"}', "`messages`"),
         ("run", "--messages", b'["Hello"]', "message 1 has no `role`"),
         ("run", "--messages", b'[{"role": "wizard", "content": "Hello"}]', "Unknown role: wizard"),
@@ -131,6 +132,45 @@ def test_failed_score_leaves_files_as_they_were(tmp_path):
     assert f"{missing}: cannot write" in failure("score", MODEL, "-p", FRANCE, "--logits", earlier, "--hidden", missing)
     assert "No space" in failure("score", MODEL, "-p", FRANCE, "--logits", earlier, "--hidden", "/dev/full")
     assert list(tmp_path.iterdir()) == [earlier] and earlier.read_text() == "earlier"
+
+
+def test_the_disk_fills_under_the_logits(tmp_path):
+    (earlier := tmp_path / "logits.npy").write_text("earlier")
+    line = ["prlimit", "--fsize=20000", PROGRAM, "score", MODEL, "-p", FRANCE * 9, "--logits", earlier]
+    done = subprocess.run(line, capture_output=True, env=environment(), text=True)
+    assert (done.returncode, done.stderr) == (1, f"sprig: {earlier}: cannot write: File too large\n")
+    assert list(tmp_path.iterdir()) == [earlier] and earlier.read_text() == "earlier"
+
+
+def test_ctrl_c_leaves_no_logits(tmp_path):
+    """The hidden states go to a pipe, which holds the program back until the signal has come."""
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with start("score", MODEL, "-p", FRANCE * 40, "--logits", tmp_path / "out.npy", "--hidden", pipe) as process:
+        with pipe.open("rb") as hidden:
+            process.send_signal(signal.SIGINT)
+            hidden.read()
+        assert process.communicate() == (b"", b"") and process.returncode == 130
+    assert list(tmp_path.iterdir()) == [pipe]
+
+
+def test_ctrl_c_while_waiting_for_input(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with start("run", MODEL, "--prompt-file", pipe) as process, pipe.open("wb"):
+        process.send_signal(signal.SIGINT)
+        assert process.communicate() == (b"", b"") and process.returncode == -signal.SIGINT
+
+
+@pytest.mark.parametrize(
+    "words", [["--help"], ["inspect", MODEL], ["tokenize", MODEL], ["score", MODEL, "--json"], ["chat", MODEL]], ids=str
+)
+def test_a_closed_pipe_is_no_failure(words):
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run(
+        [PROGRAM, *words], input=b"Hi\nHi\n", stdout=writer, stderr=subprocess.PIPE, env=environment()
+    )
+    os.close(writer)
+    assert done.returncode == 0 and b"sprig:" not in done.stderr and done.stderr.count(b"prompt:") <= 1
 
 
 def test_output_that_is_lost():

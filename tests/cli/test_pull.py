@@ -1,12 +1,16 @@
 """Downloads, against a hub that the tests run."""
 
 import json
+import resource
 import shutil
+import signal
 import socket
 import ssl
 import subprocess
+import time
 from pathlib import Path
 
+import mock_hub
 import pytest
 from harness import CASES, FRANCE, MODEL, TINY, failure, report, sprig, start
 from mock_hub import Hub, file_hash
@@ -47,7 +51,7 @@ def pull(name, env):
 
 def pull_error(name, env):
     """Progress may come before the one line."""
-    done = sprig("pull", name, env=env, status=1)
+    done = sprig("pull", name, env=env, status=1, capped=True)
     assert done.stdout == "" and done.stderr.count("sprig: ") == 1
     line = done.stderr.splitlines()[-1]
     assert line.startswith("sprig: ")
@@ -238,6 +242,80 @@ def test_second_pull_waits_for_the_first(hub, env):
             hub.may_send.set()
             assert first.communicate()[0] == second.communicate()[0] != b""
     assert waiting.startswith(b"Waiting") and len(hub.downloads()) == 1
+
+
+def wait_for_part(env, size):
+    deadline = time.monotonic() + 120
+    while size not in stored(env).values():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def assert_resumes(hub, env, size):
+    """Nothing is in use yet, and the next pull takes up what there is."""
+    assert [name.endswith(".part") for name in stored(env)] == [True]
+    assert "not cached" in failure("run", ONE_FILE, "-p", FRANCE, env=env | {"HF_HUB_OFFLINE": "1"})
+    hub.may_go_on.set()
+    assert pull(ONE_FILE, env).read_bytes() == WEIGHTS and list(stored(env)) == ["tiny.gguf"]
+    assert hub.downloads()[-1] == ("tiny.gguf", f"bytes={size}-")
+
+
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM], ids=lambda ending: ending.name)
+def test_a_download_that_is_stopped(ending, hub, env):
+    hub.pauses_at = 500000
+    with start("pull", ONE_FILE, env=env) as process:
+        wait_for_part(env, 500000)
+        process.send_signal(ending)
+        assert process.communicate()[0] == b"" and process.returncode == -ending
+    assert_resumes(hub, env, 500000)
+
+
+def test_a_waiting_pull_takes_over_from_a_killed_one(hub, env):
+    hub.pauses_at = 500000
+    with start("pull", ONE_FILE, env=env) as first:
+        wait_for_part(env, 500000)
+        with start("pull", ONE_FILE, env=env) as second:
+            assert second.stderr.readline().startswith(b"Waiting")
+            first.kill()
+            first.wait()
+            hub.may_go_on.set()
+            assert Path(second.communicate()[0].decode().strip()).read_bytes() == WEIGHTS
+    assert [wanted for _, wanted in hub.downloads()] == [None, "bytes=500000-"]
+
+
+def pull_with_room_for(size, name, env, hub):
+    """A limit on the size of a file makes a write fail part of the way, as a full disk does."""
+    hub.may_send.clear()
+    with start("pull", name, env=env) as process:
+        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (size, size))
+        hub.may_send.set()
+        output, errors = process.communicate()
+    assert (process.returncode, output) == (1, b"")
+    return errors.decode().splitlines()[-1]
+
+
+def test_the_disk_fills_during_a_download(hub, env):
+    assert f"cannot write {env['SPRIG_CACHE']}" in pull_with_room_for(300000, ONE_FILE, env, hub)
+    assert_resumes(hub, env, 300000)
+
+
+def test_the_disk_fills_before_the_record(hub, env):
+    hub.repositories["acme/packed"]["tiny.gguf"] = b"short"
+    assert "tiny.gguf.json: cannot write" in pull_with_room_for(20, ONE_FILE, env, hub)
+    assert [path.name for path in (env["SPRIG_CACHE"] / "records").rglob("*") if path.is_file()] == [".lock"]
+    assert pull(ONE_FILE, env).read_bytes() == b"short" and len(hub.downloads()) == 1
+
+
+def test_a_file_larger_than_the_disk(hub, env, monkeypatch):
+    usual = mock_hub.listed
+    monkeypatch.setattr(mock_hub, "listed", lambda *file: usual(*file) | {"size": 1 << 60})
+    assert "set SPRIG_CACHE to a larger disk" in failure("pull", ONE_FILE, env=env)
+    assert stored(env) == {} and hub.downloads() == []
+
+
+def test_a_listing_without_end(hub, env):
+    hub.page_size = 0
+    assert "over 100 pages" in failure("pull", ONE_FILE, env=env, capped=True)
 
 
 def fill_hugging_face_cache(root, files):

@@ -157,6 +157,7 @@ static const char *const mistakes[][2] = {
     {"backend: [cpu\ncontext: 1\n", "starts on line 1"},
     {"context:8192", "the top level takes \"key: value\" pairs"},
     {"context: 1\n---\ncontext: 2\n", "second YAML document"},
+    {"model: D:/a.gguf", "is a Windows path; under WSL2, write /mnt/d/"},
     {"backend: &a [*a]", "refers to no earlier anchor"},
     {"model: !env HOME", "tag !env"},
     {"model: \"a\\0b\"", "NUL"},

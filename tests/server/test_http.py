@@ -1,6 +1,7 @@
 """Flags, limits, keys and malformed requests."""
 
 import json
+import resource
 import socket
 import subprocess
 
@@ -35,6 +36,16 @@ def test_ninfers_flags(tmp_path):
         assert json.loads(wait_for(log.read_text))["timings"]["predicted_n"] == 5
         assert "note: --kv-capacity has no effect" in server.log() and "2 x 2048" in server.log()
         assert CHAT not in server.log()
+
+
+def test_a_full_disk_leaves_whole_lines_in_the_log(tmp_path):
+    log, earlier = tmp_path / "requests.jsonl", "{}\n" * 10000
+    log.write_text(earlier)
+    with Server("--request-log-jsonl", log) as server:
+        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (len(earlier) + 9,) * 2)
+        assert server.say(FRANCE)["content"] == PARIS
+        wait_for(lambda: "the request log cannot be written" in server.log())
+    assert log.read_text() == earlier
 
 
 @pytest.mark.parametrize("words", ["--vision", "--spec dflash", "--kv-dtype fp8", "--port 70000", "--log-level loud"])

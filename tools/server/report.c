@@ -3,6 +3,9 @@
 
 #include "../sprig/console.h"
 
+#include <sys/uio.h>
+#include <unistd.h>
+
 static double per(double amount, double over)
 {
     return over > 0 ? amount / over : 0;
@@ -40,6 +43,18 @@ void exchange_log(const exchange *x, const char *format, ...)
     fprintf(stderr, "%s %s: %s\n", x->path, x->id.text, line.message);
 }
 
+/* A line that a full disk cuts short is taken back, or the next would be joined to it. */
+static bool append_line(FILE *log, char *line)
+{
+    struct iovec parts[] = {{line, strlen(line)}, {"\n", 1}};
+    flockfile(log);
+    ssize_t written = writev(fileno(log), parts, COUNT(parts));
+    bool whole = written == (ssize_t)parts[0].iov_len + 1;
+    if (!whole && written > 0) (void)!ftruncate(fileno(log), lseek(fileno(log), 0, SEEK_CUR) - written);
+    funlockfile(log);
+    return whole;
+}
+
 void exchange_log_outcome(exchange *x)
 {
     const figures *n = &x->progress.figures;
@@ -57,8 +72,7 @@ void exchange_log_outcome(exchange *x)
                                x->path, "status", f->status ? f->status : HTTP_OK, "error",
                                f->status ? json_label(f->why.message) : NULL, "timings", exchange_timings(x));
     char *line = json_dumps(record, JSON_COMPACT | JSON_REAL_PRECISION(6));
-    if (!line || fprintf(log, "%s\n", line) < 0 || fflush(log) != 0)
-        exchange_log(x, "the request log cannot be written");
+    if (!line || !append_line(log, line)) exchange_log(x, "the request log cannot be written");
     free(line);
     json_decref(record);
 }

@@ -1,4 +1,4 @@
-pkg_check_modules(CLI_LIBRARIES REQUIRED IMPORTED_TARGET libcurl libcrypto libedit)
+pkg_check_modules(CLI_LIBRARIES REQUIRED IMPORTED_TARGET libcurl libcrypto libedit libutf8proc)
 
 file(GLOB sources CONFIGURE_DEPENDS *.c */*.c)
 add_executable(sprig_cli ${sources})

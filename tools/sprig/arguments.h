@@ -47,6 +47,9 @@ struct arguments {
 };
 
 #define usage_error(args, err, ...) ((args)->misused = true, sprig_fail((err), SPRIG_INVALID, __VA_ARGS__))
+/* For a setting that was refused with `status`: running out of memory is no fault of the user's. */
+#define setting_error(args, status, err, ...)                                                                          \
+    ((args)->misused = (status) != SPRIG_NO_MEMORY, sprig_fail((err), (status), __VA_ARGS__))
 
 /* Borrows `words`, which follow the command's name. Stops at --help. Free `args` even after a failure. */
 sprig_status arguments_parse(arguments *args, const command *chosen, int count, char **words, sprig_error *err);

@@ -35,6 +35,9 @@ sprig_status atomic_file_write(atomic_file *file, const void *data, size_t lengt
 sprig_status atomic_file_commit(atomic_file *file, sprig_error *err)
 {
     if (!file->stream) return SPRIG_OK;
+    /* Some file systems report a full disk only at fsync. */
+    if (file->temporary[0] && (fflush(file->stream) != 0 || fsync(fileno(file->stream)) != 0))
+        return cannot_write(file, err);
     int failed = fclose(file->stream);
     file->stream = NULL;
     if (failed || (file->temporary[0] && rename(file->temporary, file->target) != 0)) return cannot_write(file, err);

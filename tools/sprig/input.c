@@ -1,10 +1,9 @@
 #include "input.h"
 
 #include <errno.h>
-#include <iconv.h>
-#include <jansson.h>
 #include <string.h>
 #include <unistd.h>
+#include <utf8proc.h>
 
 const flag prompt_flags[] = {
     {"--prompt", "-p", "TEXT", .help = "The text; standard input is read if there is none"},
@@ -15,13 +14,16 @@ const flag prompt_flags[] = {
 static sprig_status append(const char *name, buffer *to, const char *data, size_t length, sprig_error *err)
 {
     if (buffer_append(to, data, length)) return SPRIG_OK;
+    if (length <= BUFFER_LIMIT - to->length) return sprig_fail(err, SPRIG_NO_MEMORY, "%s: out of memory", name);
     return sprig_fail(err, SPRIG_NO_MEMORY, "%s: too long; the limit is %d MiB", name, BUFFER_LIMIT >> 20);
 }
 
-/* The encoding's name if the text is UTF-16, or NULL. */
+/* The encoding's name if the text is UTF-16 or UTF-32, or NULL. */
 static const char *wide_encoding(sprig_string text)
 {
     if (text.length < 2) return NULL;
+    if (text.length >= 4 && memcmp(text.data, "\xff\xfe\0\0", 4) == 0) return "UTF-32LE";
+    if (text.length >= 4 && memcmp(text.data, "\0\0\xfe\xff", 4) == 0) return "UTF-32BE";
     if (memcmp(text.data, "\xff\xfe", 2) == 0) return "UTF-16LE";
     if (memcmp(text.data, "\xfe\xff", 2) == 0) return "UTF-16BE";
     /* Latin text without a mark would pass as UTF-8, but nearly every other byte of it is zero. */
@@ -33,25 +35,35 @@ static const char *wide_encoding(sprig_string text)
     return zeros[0] > text.length / 4 && zeros[1] <= zeros[0] / 8 ? "UTF-16BE" : NULL;
 }
 
+static uint32_t unit_at(sprig_string text, size_t at, size_t width, bool big_endian)
+{
+    uint32_t unit = 0;
+    for (size_t i = 0; i < width; i++)
+        unit = unit << 8 | (uint8_t)text.data[at + (big_endian ? i : width - 1 - i)];
+    return unit;
+}
+
+/* By hand, since iconv needs modules that small systems leave out. */
 static sprig_status convert(input *in, const char *encoding, sprig_error *err)
 {
-    iconv_t converter = iconv_open("UTF-8", encoding);
-    if ((intptr_t)converter == -1)
-        return sprig_fail(err, SPRIG_UNSUPPORTED, "%s: this system cannot read %s", in->name, encoding);
+    size_t width = strstr(encoding, "32") ? 4 : 2;
+    bool big_endian = strstr(encoding, "BE") != NULL;
+    sprig_string text = buffer_view(&in->text);
     buffer converted = {0};
-    char *from = in->text.data;
-    size_t left = in->text.length;
     sprig_status status = SPRIG_OK;
-    while (status == SPRIG_OK && left) {
-        char block[4096], *to = block;
-        size_t room = sizeof block;
-        if (iconv(converter, &from, &left, &to, &room) == (size_t)-1 && errno != E2BIG)
-            status =
-                sprig_fail(err, SPRIG_BAD_FILE, "%s: not valid UTF-16 at byte %zu", in->name, in->text.length - left);
-        else
-            status = append(in->name, &converted, block, sizeof block - room, err);
+    for (size_t at = 0; status == SPRIG_OK && at < text.length; at += width) {
+        uint32_t code = text.length - at < width ? UINT32_MAX : unit_at(text, at, width, big_endian);
+        uint32_t low = width == 2 && text.length - at >= 4 ? unit_at(text, at + 2, 2, big_endian) : 0;
+        if (code >> 10 == 0xd800 >> 10 && low >> 10 == 0xdc00 >> 10) {
+            code = 0x10000 + ((code & 0x3ff) << 10 | (low & 0x3ff));
+            at += 2;
+        }
+        uint8_t bytes[4];
+        status =
+            code <= INT32_MAX && utf8proc_codepoint_valid((int32_t)code)
+                ? append(in->name, &converted, (char *)bytes, (size_t)utf8proc_encode_char((int32_t)code, bytes), err)
+                : sprig_fail(err, SPRIG_BAD_FILE, "%s: not valid %s at byte %zu", in->name, encoding, at);
     }
-    iconv_close(converter);
     buffer_free(&in->text);
     in->text = converted;
     return status;
@@ -59,10 +71,31 @@ static sprig_status convert(input *in, const char *encoding, sprig_error *err)
 
 sprig_status input_check_utf8(const input *in, sprig_error *err)
 {
-    json_t *checked = json_stringn(buffer_view(&in->text).data, in->text.length);
-    if (!checked) return sprig_fail(err, SPRIG_BAD_FILE, "%s: not UTF-8 text", in->name);
-    json_decref(checked);
+    const uint8_t *text = (const uint8_t *)in->text.data;
+    size_t line = 1;
+    for (size_t at = 0; at < in->text.length;) {
+        int32_t code = 0;
+        utf8proc_ssize_t length = utf8proc_iterate(text + at, (utf8proc_ssize_t)(in->text.length - at), &code);
+        if (length < 0)
+            return sprig_fail(err, SPRIG_BAD_FILE, "%s: not UTF-8 text: line %zu has the byte 0x%02X; save it as UTF-8",
+                              in->name, line, text[at]);
+        line += code == '\n';
+        at += (size_t)length;
+    }
     return SPRIG_OK;
+}
+
+void input_unify_line_ends(input *in)
+{
+    char *text = in->text.data;
+    size_t kept = 0;
+    for (size_t at = 0; at < in->text.length; at++) {
+        if (text[at] == '\r' && text[at + 1] == '\n') continue;
+        if (text[at] == '\r') text[at] = '\n';
+        text[kept++] = text[at];
+    }
+    in->text.length = kept;
+    if (text) text[kept] = '\0';
 }
 
 static sprig_status decode(input *in, sprig_error *err)

@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <signal.h>
 #include <sprig/sprig.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 enum { EXIT_DONE, EXIT_FAILED, EXIT_MISUSED, EXIT_SIGNALLED = 128 };
 
@@ -55,6 +57,15 @@ static sprig_status dispatch(arguments *args, int count, char **words, sprig_err
     return SPRIG_OK;
 }
 
+/* Jansson's parser goes on after a failed allocation, and then drops bytes or reads past its buffer. */
+static void *allocate_for_json(size_t size)
+{
+    void *memory = malloc(size);
+    if (memory) return memory;
+    fputs("sprig: out of memory for JSON\n", stderr);
+    _exit(EXIT_FAILED);
+}
+
 int main(int argc, char **argv)
 {
     bool serves = argc > 0 && strcmp(program_invocation_short_name, NINFER_SERVE) == 0;
@@ -66,6 +77,7 @@ int main(int argc, char **argv)
     /* Both then show up as failed writes, which leave time to tidy up. */
     (void)signal(SIGPIPE, SIG_IGN);
     (void)signal(SIGXFSZ, SIG_IGN);
+    json_set_alloc_funcs(allocate_for_json, free);
 
     arguments args = {0};
     sprig_error err = {{0}};

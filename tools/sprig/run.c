@@ -1,7 +1,7 @@
 #include "commands.h"
 #include "console.h"
 #include "generate.h"
-#include "input.h"
+#include "typed_json.h"
 
 static const flag run_flags[] = {
     {"--messages", NULL, "FILE", .help = "A JSON array of chat messages, or an object with `messages` and `tools`"},
@@ -12,24 +12,6 @@ static const flag run_flags[] = {
     {0},
 };
 
-/* The template's variables, from a --messages file. */
-static sprig_status parse_messages(const input *in, json_t **out, sprig_error *err)
-{
-    json_error_t problem;
-    json_t *root = json_loadb(in->text.data, in->text.length, JSON_ALLOW_NUL | JSON_DECODE_ANY, &problem);
-    if (!root)
-        return sprig_fail(err, SPRIG_BAD_FILE, "%s:%d: not valid JSON: %s", in->name, problem.line, problem.text);
-    *out = json_is_array(root) ? json_pack("{so}", "messages", root) : root;
-    const json_t *messages = json_object_get(*out, "messages");
-    if (!json_array_size(messages))
-        return sprig_fail(err, SPRIG_BAD_FILE, "%s: expected an array of messages, or an object with `messages`",
-                          in->name);
-    for (size_t i = 0; i < json_array_size(messages); i++)
-        if (!json_is_string(json_object_get(json_array_get(messages, i), "role")))
-            return sprig_fail(err, SPRIG_BAD_FILE, "%s: message %zu has no `role`", in->name, i + 1);
-    return SPRIG_OK;
-}
-
 /* Leaves *variables NULL for --raw. */
 static sprig_status read_request(arguments *args, input *in, json_t **variables, sprig_error *err)
 {
@@ -39,7 +21,8 @@ static sprig_status read_request(arguments *args, input *in, json_t **variables,
     if (status != SPRIG_OK) return status;
     if (!in->text.length) return sprig_fail(err, SPRIG_INVALID, "%s is empty", in->name);
     if (arguments_find(args, "--raw")) return SPRIG_OK;
-    if (arguments_find(args, "--messages")) return parse_messages(in, variables, err);
+    if (!arguments_find(args, "--prompt")) input_unify_line_ends(in);
+    if (arguments_find(args, "--messages")) return typed_json_messages(in, variables, err);
     *variables = json_pack("{s[{ss ss%}]}", "messages", "role", "user", "content", in->text.data, in->text.length);
     return *variables ? SPRIG_OK : sprig_fail(err, SPRIG_NO_MEMORY, "%s: out of memory", in->name);
 }
@@ -52,6 +35,7 @@ static sprig_status read_grammar(arguments *args, sprig_grammar **out, sprig_err
     input schema = {0};
     sprig_status status = arguments_exclude(args, "--json-schema", (const char *[]){"--ignore-eos", NULL}, err);
     if (status == SPRIG_OK) status = input_read_file(&schema, path, err);
+    typed_json_tidy(&schema.text);
     if (status == SPRIG_OK)
         status = blame(schema.name, sprig_grammar_from_schema(buffer_view(&schema.text), out, err), err);
     buffer_free(&schema.text);

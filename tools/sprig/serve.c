@@ -85,8 +85,8 @@ static const flag ninfer_flags[] = {
 static sprig_status set_from_flag(session *s, arguments *args, const char *name, const char *key, sprig_error *err)
 {
     const char *value = arguments_text(args, name);
-    if (!value || sprig_config_set(s->config, key, value, err) == SPRIG_OK) return SPRIG_OK;
-    return usage_error(args, err, "%s %s: %s", name, value, err->message);
+    sprig_status status = value ? sprig_config_set(s->config, key, value, err) : SPRIG_OK;
+    return status == SPRIG_OK ? status : setting_error(args, status, err, "%s %s: %s", name, value, err->message);
 }
 
 /* Respells what NInfer means differently, so that the shared options can take it from there. */

@@ -41,8 +41,8 @@ static sprig_status apply_shorthands(session *s, arguments *args, const shorthan
 {
     for (; list->flag; list++) {
         const char *value = arguments_text(args, list->flag);
-        if (value && sprig_config_set(s->config, list->key, value, err) != SPRIG_OK)
-            return usage_error(args, err, "%s %s: %s", list->flag, value, err->message);
+        sprig_status status = value ? sprig_config_set(s->config, list->key, value, err) : SPRIG_OK;
+        if (status != SPRIG_OK) return setting_error(args, status, err, "%s %s: %s", list->flag, value, err->message);
     }
     return SPRIG_OK;
 }
@@ -55,7 +55,7 @@ static sprig_status apply_assignment(session *s, arguments *args, const char *as
     if (!key) return sprig_fail(err, SPRIG_NO_MEMORY, "out of memory");
     sprig_status status = sprig_config_set(s->config, key, equals + 1, err);
     free(key);
-    return status == SPRIG_OK ? status : usage_error(args, err, "--set %s", err->message);
+    return status == SPRIG_OK ? status : setting_error(args, status, err, "--set %s", err->message);
 }
 
 sprig_status session_configure(session *s, arguments *args, sprig_error *err)
@@ -73,9 +73,9 @@ sprig_status session_configure(session *s, arguments *args, sprig_error *err)
         if (strcmp(args->given[i].flag->name, "--set") == 0)
             status = apply_assignment(s, args, args->given[i].text, err);
     if (status == SPRIG_OK) status = apply_shorthands(s, args, settings, err);
-    if (status == SPRIG_OK && args->operand && sprig_config_set(s->config, "model", args->operand, err) != SPRIG_OK)
-        return usage_error(args, err, "%s", err->message);
-    return status;
+    if (status != SPRIG_OK || !args->operand) return status;
+    status = sprig_config_set(s->config, "model", args->operand, err);
+    return status == SPRIG_OK ? status : setting_error(args, status, err, "%s", err->message);
 }
 
 static void print_log(void *user, sprig_log_level level, const char *line)
