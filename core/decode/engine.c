@@ -130,8 +130,8 @@ static sprig_status describe_pass(sprig_engine *e, sprig_error *err)
         graph_output(g, graph_pick(g, logits, e->columns, e->picks, NULL, &best_logits), e->best_ids);
         graph_output(g, best_logits, e->best_logits);
     }
-    for (const tap *t = e->taps; t < e->taps + e->tap_count; t++)
-        graph_output(g, t->layer == SPRIG_TAP_FINAL ? hidden : streams[t->layer], t->buffer);
+    for (size_t i = 0; i < e->tap_count; i++)
+        graph_output(g, e->taps[i].layer == SPRIG_TAP_FINAL ? hidden : streams[e->taps[i].layer], e->taps[i].buffer);
     return g->status == SPRIG_OK ? SPRIG_OK : sprig_fail(err, g->status, "%s", g->error.message);
 }
 

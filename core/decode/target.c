@@ -57,7 +57,7 @@ static sprig_status model_of(const sprig_target *target, const sprig_file_info *
 {
     const drafter *d = borrower(target);
     *out = d->engine->model;
-    for (const loan *l = d->loans; l < d->loans + d->loan_count; l++)
+    for (const loan *l = d->loans; l && l < d->loans + d->loan_count; l++)
         if (l->release == release_model && &((sprig_model *)l->object)->info == file) *out = l->object;
     if (&(*out)->info == file) return SPRIG_OK;
     return sprig_fail(err, SPRIG_INVALID, "stored tensors and tokenizers come from a file, not from a view");
