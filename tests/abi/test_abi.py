@@ -1,7 +1,6 @@
 """What was built against the frozen headers keeps working, and the check that says so can tell."""
 
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -9,7 +8,7 @@ import sys
 
 import numpy as np
 import pytest
-from harness import BUILD, CASES, FRANCE, MODEL, PROGRAM, ROOT, SANITIZED, distance, environment, logits, reply
+from harness import BUILD, CASES, FRANCE, MODEL, PROGRAM, ROOT, SANITIZED, distance, environment, logits, reply, slow
 from installed import WITH_HEAD, write_raw_model
 
 HEADERS, FROZEN = ROOT / "core" / "include", ROOT / "tests" / "abi" / "frozen"
@@ -164,15 +163,12 @@ def test_what_was_built_against_the_frozen_headers_works(tmp_path):
     assert_outsiders_work(FROZEN, tmp_path)
 
 
-growth = pytest.mark.skipif(not SANITIZED and not os.environ.get("SPRIG_FULL"), reason="runs under the sanitizers")
-
-
-@growth
+@slow
 def test_what_is_built_against_later_headers_works(tmp_path):
     assert_outsiders_work(grown(HEADERS, tmp_path), tmp_path)
 
 
-@growth
+@slow
 def test_a_later_core_works_with_todays_program_and_plugins(tmp_path):
     for folder in ("bin", "lib"):
         (tmp_path / folder).mkdir()
