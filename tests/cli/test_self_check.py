@@ -27,7 +27,8 @@ def test_one_name_means_no_fallback(env):
 
 def test_the_suite_lists_what_is_wrong(env):
     result = report("check", "--backend", "faulty", "--set", "backend.fault=rollback", env=env, status=1)
-    assert {case["name"].split(":")[0] for case in result["cases"] if not case["ok"]} == {"delta"}
+    failed = [case["name"].removeprefix("later rows not finite: ") for case in result["cases"] if not case["ok"]]
+    assert {name.split(":")[0] for name in failed} == {"delta"}
 
 
 def test_a_pass_is_remembered_for_the_same_options_only(env):
