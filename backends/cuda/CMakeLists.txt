@@ -3,7 +3,7 @@ set(SPRIG_CUDA_ARCHITECTURES "80;86;89;90;120" CACHE STRING
 
 # The emulated plugin of tests/emulator has the same host code.
 add_library(cuda_host OBJECT EXCLUDE_FROM_ALL
-    cache.c device.c driver.c executable.c launch.c memory.c plugin.c queue.c tiles.c weight.c)
+    cache.c device.c driver.c executable.c fusion.c launch.c memory.c plugin.c queue.c tiles.c weight.c)
 target_include_directories(cuda_host PUBLIC .)
 target_link_libraries(cuda_host PUBLIC sprig_headers ${CMAKE_DL_LIBS})
 

@@ -59,6 +59,8 @@ void executable_destroy(sprig_device *d, sprig_executable *e)
         if (e->events[i]) CALL(d, event_destroy, e->events[i]);
     free(e->events);
     free(e->owned);
+    free(e->moved);
+    free(e->fusions);
     free(e->constants);
     free(e->storages);
     free(e->host_pass);

@@ -31,12 +31,17 @@ typedef struct bucket {
     CUgraphExec replay;
 } bucket;
 
+/* In a pass of one row, a ternary matmul's launch may do the prepare before it, and a thin matmul after it. */
+typedef enum fusion { UNFUSED, ABSORBED, WITH_PREPARE, WITH_PREPARE_AND_THIN } fusion;
+
 struct sprig_executable {
     const sprig_program *program;
     pass_header *host_pass;
     CUdeviceptr pass;
     CUdeviceptr *storages;
     op_constants *constants;
+    fusion *fusions;    /* For each op. */
+    CUdeviceptr *moved; /* For each value, where a pass of one row keeps it if that cannot be its storage. */
     workspace work;
     bucket buckets[MOST_BUCKETS];
     uint32_t bucket_count;
@@ -51,6 +56,12 @@ static inline const sprig_value *value_of(const sprig_executable *e, sprig_value
     return SPRIG_AT(e->program->values, id);
 }
 
+/* How many matmuls, from op `index` on, its fused launch does. */
+static inline uint32_t fused_matmuls(const sprig_executable *e, uint32_t index)
+{
+    return e->fusions[index] == WITH_PREPARE_AND_THIN ? 2 : e->fusions[index] == WITH_PREPARE;
+}
+
 static inline size_t pages_offset(const sprig_program *program)
 {
     return sizeof(pass_header) + program->max_segments * sizeof(pass_segment);
@@ -58,6 +69,13 @@ static inline size_t pages_offset(const sprig_program *program)
 
 /* memory.c: fills in everything but the buckets' graphs and the events. */
 sprig_status executable_allocate(sprig_device *d, sprig_executable *e, sprig_error *err);
+
+/* fusion.c */
+bool is_ternary(const sprig_matmul_op *op);
+bool is_thin(const sprig_matmul_op *op);
+void choose_fusions(sprig_executable *e);
+/* True if `out`, a product of the launch at op `index`, shares its memory with another value of that launch. */
+bool clashes(const sprig_executable *e, uint32_t index, sprig_value_id out);
 
 /* launch.c, for a pass of up to `rows` rows. */
 void launch_op(sprig_device *d, const sprig_executable *e, uint32_t index, uint32_t rows);

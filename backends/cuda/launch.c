@@ -1,4 +1,4 @@
-/* Each op as launches: one, or two for attention. The bucket chooses between kernels that give the same bits, and
+/* Each op as launches: one, or two for attention, or a share in a fused one. The bucket chooses between kernels that give the same bits, and
  * whatever does change the bits is chosen by shapes alone. */
 #include "executable.h"
 
@@ -7,8 +7,7 @@
 enum {
     PREFETCH_BLOCK_BYTES = 32 << 10,
     MOST_NARROW_ROWS = 32,
-    THIN_MOST_ROWS = 64,
-    THIN_LEAST_COLUMNS = 512,
+    LEAST_FUSED_BYTES = 32 << 10, /* Of weights, for a block to be worth its preparing. */
     ATTEND_BLOCKS = 48, /* For one row. An RTX 3060 holds them all at once. */
     MOST_SPLITS = 24,
     LEAST_SPLITS = 4,
@@ -26,6 +25,7 @@ typedef struct site {
 static void *address_of(const site *s, sprig_value_id id)
 {
     if (!id) return NULL;
+    if (s->rows == 1 && s->e->moved[id]) return s->e->moved[id];
     const sprig_value *v = value_of(s->e, id);
     return v->buffer ? v->buffer->address : s->e->storages[v->storage];
 }
@@ -73,31 +73,35 @@ static void launch_embed(const site *s, const sprig_embed_op *op)
     launch(s, KERNEL_embed, divide_up(args.table.columns, chunk), args.rows.most, chunk / 4, &args);
 }
 
+static size_t most_prefetch(const sprig_device *d)
+{
+    return d->prefetches ? smaller(d->l2_bytes / 3, (size_t)d->sm_count * PREFETCH_BLOCK_BYTES) : 0;
+}
+
 /* Returns how many spare blocks each row needs for it. */
 static uint32_t plan_prefetch(const site *s, sprig_value_id operand, prepare_args *args)
 {
     const sprig_program *p = s->e->program;
-    if (!s->d->prefetches || s->rows > EXACT_ROWS) return 0;
+    if (s->rows > EXACT_ROWS) return 0;
     for (uint32_t i = s->index + 1; i < p->op_count && SPRIG_AT(p->ops, i)->kind == SPRIG_OP_MATMUL; i++) {
         const sprig_matmul_op *next = &SPRIG_AT(p->ops, i)->matmul;
         if (next->in != operand) continue;
         const matrix *m = &next->weights[0]->is;
-        size_t most = smaller(s->d->l2_bytes / 3, (size_t)s->d->sm_count * PREFETCH_BLOCK_BYTES);
         args->upcoming = m->tiles;
-        args->upcoming_bytes = (uint32_t)smaller(matrix_bytes(m), most);
+        args->upcoming_bytes = (uint32_t)smaller(matrix_bytes(m), most_prefetch(s->d));
         break;
     }
     return divide_up(args->upcoming_bytes, s->rows * PREFETCH_BLOCK_BYTES);
 }
 
-static void launch_prepare(const site *s, const sprig_prepare_op *op)
+static prepare_args describe_prepare(const site *s, const sprig_prepare_op *op, const op_constants *constants)
 {
-    prepare_args args = {.rows = rows_of(s, op->in),
+    return (prepare_args){.rows = rows_of(s, op->in),
                          .in = address_of(s, op->in),
                          .residual = address_of(s, op->residual),
                          .gate = address_of(s, op->gate),
-                         .gains = s->constants->arrays[0],
-                         .signs = s->constants->arrays[1],
+                         .gains = constants->arrays[0],
+                         .signs = constants->arrays[1],
                          .sum = address_of(s, op->sum),
                          .plain = address_of(s, op->plain),
                          .operand = address_of(s, op->operand),
@@ -107,6 +111,11 @@ static void launch_prepare(const site *s, const sprig_prepare_op *op)
                          .hadamard = op->rotation.block,
                          .group = op->operand ? value_of(s->e, op->operand)->group : 0,
                          .epsilon = op->epsilon};
+}
+
+static void launch_prepare(const site *s, const sprig_prepare_op *op)
+{
+    prepare_args args = describe_prepare(s, op, s->constants);
     kernel_id kernel = args.width % 4 || args.norm_width % 4 ? KERNEL_prepare_unaligned : KERNEL_prepare;
     uint32_t chunk = row_chunk(args.width, args.hadamard), spare = plan_prefetch(s, op->operand, &args);
     launch(s, kernel, divide_up(args.width, chunk) + spare, args.rows.most, chunk / 4, &args);
@@ -119,16 +128,11 @@ typedef struct matmul_plan {
 
 static matmul_plan plan_matmul(const site *s, const sprig_matmul_op *op, uint32_t tokens)
 {
-    bool ternary = true, thin = true;
     uint32_t rows = 0, threads = SLICE_THREADS;
-    for (uint32_t i = 0; i < op->count; i++) {
-        const matrix *m = &op->weights[i]->is;
-        ternary &= m->type == SPRIG_INT2 && m->group == TILE_COLUMNS && m->scale_type == SPRIG_F16 && !m->has_offset;
-        thin &= m->rows <= THIN_MOST_ROWS && m->columns >= THIN_LEAST_COLUMNS && m->columns % 4 == 0;
-        rows += m->rows;
-    }
-    bool floats = op->weights[0]->is.type <= SPRIG_BF16, wide = tokens > MOST_NARROW_ROWS;
-    if (floats && thin) {
+    for (uint32_t i = 0; i < op->count; i++)
+        rows += op->weights[i]->is.rows;
+    bool ternary = is_ternary(op), floats = op->weights[0]->is.type <= SPRIG_BF16, wide = tokens > MOST_NARROW_ROWS;
+    if (is_thin(op)) {
         if (divide_up(rows, THIN_WIDE_ROWS) * divide_up(tokens, TILE_TOKENS) < s->d->sm_count)
             return (matmul_plan){KERNEL_matmul_thin, 1, TILE_TOKENS, threads};
         return (matmul_plan){KERNEL_matmul_thin_wide, THIN_WIDE_ROWS, TILE_TOKENS, threads};
@@ -155,6 +159,28 @@ static void launch_matmul(const site *s, const sprig_matmul_op *op)
         blocks += divide_up(op->weights[i]->is.rows, plan.block_rows);
     }
     launch(s, plan.kernel, blocks * args.token_blocks, 1, plan.threads, &args);
+}
+
+static void launch_fused(const site *s)
+{
+    const sprig_op *ops = s->e->program->ops;
+    fused_args args = {.prepare = describe_prepare(s, &SPRIG_AT(ops, s->index - 1)->prepare, s->constants - 1)};
+    size_t bytes = 0;
+    for (uint32_t n = 0; n < fused_matmuls(s->e, s->index); n++) {
+        const sprig_matmul_op *op = &SPRIG_AT(ops, s->index + n)->matmul;
+        for (uint32_t i = 0; i < op->count; i++) {
+            const matrix *m = &op->weights[i]->is;
+            args.products[args.count++] = (product){*m, address_of(s, op->out[i]), args.jobs};
+            args.jobs += n ? m->rows : divide_up(m->rows, TILE_ROWS);
+            bytes += matrix_bytes(m);
+        }
+    }
+    uint32_t blocks = (uint32_t)smaller(smaller(s->d->sm_count, args.jobs), larger(bytes / LEAST_FUSED_BYTES, 1));
+    uint32_t threads = SLICE_THREADS;
+    while (threads < FUSED_THREADS && 4 * threads < args.prepare.width)
+        threads *= 2;
+    args.prefetch_bytes = (uint32_t)(most_prefetch(s->d) / smaller(SLICES * args.jobs, blocks * threads / WARP));
+    launch(s, KERNEL_matmul_fused, blocks, args.prepare.rows.most, threads, &args);
 }
 
 static void launch_delta(const site *s, const sprig_delta_op *op)
@@ -280,6 +306,10 @@ void launch_op(sprig_device *d, const sprig_executable *e, uint32_t index, uint3
 {
     const sprig_op *op = SPRIG_AT(e->program->ops, index);
     const site s = {d, e, &e->constants[index], index, rows};
+    if (rows == 1 && e->fusions[index] != UNFUSED) {
+        if (e->fusions[index] != ABSORBED) launch_fused(&s);
+        return;
+    }
     switch (op->kind) {
     case SPRIG_OP_EMBED: launch_embed(&s, &op->embed); break;
     case SPRIG_OP_PREPARE: launch_prepare(&s, &op->prepare); break;

@@ -87,6 +87,19 @@ static void take_storages(allocator *a)
     }
 }
 
+/* One block of a fused launch may store its products while another still reads the prepare's inputs. */
+static void move_clashing_products(allocator *a)
+{
+    sprig_executable *e = a->e;
+    for (uint32_t index = 0; index < e->program->op_count; index++) {
+        for (uint32_t i = 0; i < fused_matmuls(e, index); i++) {
+            const sprig_matmul_op *matmul = &SPRIG_AT(e->program->ops, index + i)->matmul;
+            for (const sprig_value_id *out = matmul->out; out < matmul->out + matmul->count; out++)
+                if (clashes(e, index, *out)) e->moved[*out] = take(a, value_of(e, *out)->width * sizeof(float), false);
+        }
+    }
+}
+
 static void take_workspace(allocator *a)
 {
     sprig_executable *e = a->e;
@@ -104,16 +117,20 @@ sprig_status executable_allocate(sprig_device *d, sprig_executable *e, sprig_err
     size_t pages = (size_t)p->max_segments * divide_up(p->max_positions, SPRIG_PAGE_ROWS);
     size_t pass_bytes = pages_offset(p) + pages * sizeof(uint32_t);
     size_t most_owned =
-        1 + p->storage_count + (p->op_count * sizeof(op_constants) + sizeof(workspace)) / sizeof(void *);
+        1 + p->storage_count + p->value_count + (p->op_count * sizeof(op_constants) + sizeof(workspace)) / sizeof(void *);
     e->host_pass = malloc(pass_bytes);
     e->owned = calloc(most_owned, sizeof *e->owned);
     e->storages = calloc(p->storage_count + 1, sizeof *e->storages);
     e->constants = calloc(p->op_count + 1, sizeof *e->constants);
-    if (!e->host_pass || !e->owned || !e->storages || !e->constants) return out_of_memory(err);
+    e->fusions = calloc(p->op_count + 1, sizeof *e->fusions);
+    e->moved = calloc(p->value_count + 1, sizeof *e->moved);
+    if (!e->host_pass || !e->owned || !e->storages || !e->constants || !e->fusions || !e->moved) return out_of_memory(err);
+    choose_fusions(e);
 
     allocator a = {d, e, SPRIG_OK, err};
     e->pass = take(&a, pass_bytes, false);
     take_storages(&a);
+    move_clashing_products(&a);
     take_workspace(&a);
     for (uint32_t i = 0; i < p->op_count; i++)
         e->constants[i] = send_constants(&a, SPRIG_AT(p->ops, i));

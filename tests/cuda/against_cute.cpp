@@ -1,4 +1,5 @@
 /* Compares the emulator's fragment layouts with NVIDIA's own, and prints how many places agree and differ. */
+#include "fragments.h"
 #include "machine.h"
 
 #include <cstdio>

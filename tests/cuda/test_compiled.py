@@ -67,8 +67,7 @@ def test_fragment_layouts_match_cute(tmp_path):
         pytest.skip("CUTLASS is not installed")
     folders = (cutlass, emulator, ROOT / "core/include", TOOLKIT / "include", TOOLKIT / "include/cccl")
     includes = [f"-I{folder}" for folder in folders]
-    subprocess.run(["cc", "-c", *includes, emulator / "mma.c"], cwd=tmp_path, check=True)
-    subprocess.run(["c++", "-std=c++17", *includes, HERE / "against_cute.cpp", "mma.o"], cwd=tmp_path, check=True)
+    subprocess.run(["c++", "-std=c++17", *includes, HERE / "against_cute.cpp"], cwd=tmp_path, check=True)
 
     def places(*words):
         return [int(count) for count in subprocess.check_output([tmp_path / "a.out", *words]).split()]

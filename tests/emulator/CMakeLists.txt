@@ -1,7 +1,12 @@
-if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-    message(STATUS "Leaving out the CUDA emulator: its fibers are written for x86-64")
+include(CheckCSourceRuns)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT CMAKE_CROSSCOMPILING)
+    check_c_source_runs("int main(void) { return !__builtin_cpu_supports(\"avx2\"); }" SPRIG_RUNS_AVX2)
+endif()
+if(NOT SPRIG_RUNS_AVX2)
+    message(STATUS "Leaving out the CUDA emulator: it needs x86-64 with AVX2")
     return()
 endif()
+set(fast -mavx2 -mfma -mf16c -fno-strict-aliasing -fcf-protection=none -fno-stack-protector)
 enable_language(CXX)
 set(backend ${PROJECT_SOURCE_DIR}/backends/cuda)
 
@@ -9,15 +14,15 @@ add_library(stand_in OBJECT machine.c mma.c stand_in.c stand_in_memory.c stand_i
 target_include_directories(stand_in PUBLIC . ${backend})
 target_link_libraries(stand_in PUBLIC sprig_headers)
 # These two are the hardware, and the time of every emulated test goes to them.
-set_source_files_properties(machine.c mma.c PROPERTIES COMPILE_OPTIONS "-fno-sanitize=all;-fcf-protection=none")
+set_source_files_properties(machine.c mma.c PROPERTIES COMPILE_OPTIONS "-fno-sanitize=all;${fast}")
 
 # Compiles a .cu file as C++, for the emulated machine.
 function(emulate target source)
     target_sources(${target} PRIVATE ${source})
-    set(options -std=c++17 -include ${CMAKE_CURRENT_SOURCE_DIR}/intrinsics.h -fvisibility=hidden -fno-strict-aliasing
+    set(options -std=c++17 -include ${CMAKE_CURRENT_SOURCE_DIR}/intrinsics.h -fvisibility=hidden ${fast}
         -fno-math-errno -fno-exceptions -Wno-unknown-pragmas -O2)
     if(SPRIG_SANITIZE)
-        list(APPEND options -O1 -g1)
+        list(APPEND options -g1)
     endif()
     set_source_files_properties(${source} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "${options}")
 endfunction()

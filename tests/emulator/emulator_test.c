@@ -1,9 +1,11 @@
 /* The emulator must catch what a card would punish. */
+#include "fragments.h"
 #include "planted.h"
 #include "stand_in.h"
 #include "support.h"
 
 #include <signal.h>
+#include <sprig/tensor.h>
 #include <stdlib.h>
 
 enum { WORDS = 4 * PLANTED_THREADS, BYTES = 4 * WORDS };
@@ -123,6 +125,56 @@ START_TEST(the_drivers_rules_are_enforced)
 }
 END_TEST
 
+/* Small whole numbers as BF16, so that sums are exact in any order. */
+static uint32_t random_word(machine_step step, uint32_t *seed)
+{
+    *seed = *seed * 1664525 + 1013904223;
+    if (step != STEP_MMA_BF16) return *seed ^ *seed >> 16;
+    return sprig_to_bf16((float)(*seed >> 24) - 128) | (uint32_t)sprig_to_bf16((float)(*seed >> 16 & 255) - 128) << 16;
+}
+
+static int element(const uint32_t *words, int i, machine_step step)
+{
+    if (step == STEP_MMA_BF16) return (int)sprig_from_bf16((uint16_t)(words[i / 2] >> i % 2 * 16));
+    int byte = (int)(words[i / 4] >> i % 4 * 8 & 255);
+    return step == STEP_MMA_S8 && byte > 127 ? byte - 256 : byte;
+}
+
+static void add_product(int (*c)[8], const mma_operands *operands, int m, int k, machine_step step)
+{
+    int a[16][32] = {0}, b[32][8] = {0}, bits = step == STEP_MMA_BF16 ? 16 : 8;
+    for (int lane = 0; lane < LANES; lane++) {
+        for (int i = 0; i < 128 / bits; i++) {
+            fragment_place in_a = place_in_a(lane, i, bits), in_b = place_in_b(lane, i, bits);
+            a[in_a.row][in_a.column] = element(operands->a[m][k][lane], i, step);
+            if (i < 64 / bits)
+                b[in_b.row][in_b.column] = element(operands->b[k][lane], i, step == STEP_MMA_U8 ? STEP_MMA_S8 : step);
+        }
+    }
+    for (int i = 0; i < 16 * 8 * 32; i++)
+        c[i / 256][i / 32 % 8] += a[i / 256][i % 32] * b[i % 32][i / 32 % 8];
+}
+
+START_TEST(mma_follows_the_fragment_layouts)
+{
+    static mma_operands operands;
+    uint32_t seed = 1, *words = (uint32_t *)&operands;
+    for (size_t i = 0; i < sizeof operands / sizeof *words; i++)
+        words[i] = i < offsetof(mma_operands, c) / sizeof *words ? random_word(_i, &seed) : 0;
+    multiply_fragments(&operands, _i, MOST_DOWN, MOST_ACROSS);
+    for (int m = 0; m < MOST_DOWN; m++) {
+        int want[16][8] = {0};
+        for (int k = 0; k < MOST_ACROSS; k++)
+            add_product(want, &operands, m, k, _i);
+        for (int i = 0; i < 4 * LANES; i++) {
+            fragment_place at = place_in_c(i / 4, i % 4);
+            uint32_t got = operands.c[m][i / 4][i % 4];
+            ck_assert_int_eq(_i == STEP_MMA_BF16 ? (int)sprig_float_from_bits(got) : (int)got, want[at.row][at.column]);
+        }
+    }
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("emulator");
@@ -133,6 +185,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(cases, a_planted_bug_is_caught_in_both_orders, 0, 2 * sizeof bugs / sizeof bugs[0]);
     tcase_add_test_raise_signal(cases, a_read_past_the_end_is_fatal, SIGSEGV);
     tcase_add_test(cases, the_drivers_rules_are_enforced);
+    tcase_add_loop_test(cases, mma_follows_the_fragment_layouts, STEP_MMA_U8, STEP_MMA_BF16 + 1);
     suite_add_tcase(suite, cases);
     return suite;
 }

@@ -3,17 +3,45 @@
 
 #include "machine.h"
 
+#include <immintrin.h>
 #include <math.h>
 #include <sprig/tensor.h>
 
 #define __device__
-#define __forceinline__ inline
-#define DEVICE static inline
+#define __forceinline__ inline __attribute__((always_inline))
+#define DEVICE static __forceinline__
+/* As on a card, this turns arrays into registers, which no sanitizer needs to watch. */
+#define UNROLL _Pragma("GCC unroll 64")
+#define NO_UNROLL
 
-#define threadIdx (machine.thread)
-#define blockIdx (machine.block)
-#define blockDim (machine.block_size)
-#define gridDim (machine.grid_size)
+/* These never change while a thread runs. Read this way, they need not be read again after each store. */
+template <typename T, size_t OFFSET> DEVICE T machine_constant()
+{
+    T value;
+    __asm__("mov machine+%c1(%%rip), %0" : "=r"(value) : "i"(OFFSET));
+    return value;
+}
+
+#define MACHINE_CONSTANT(type, field) machine_constant<type, offsetof(machine_state, field)>()
+#define MACHINE_EXTENT(field) \
+    (extent{MACHINE_CONSTANT(uint32_t, field.x), MACHINE_CONSTANT(uint32_t, field.y), MACHINE_CONSTANT(uint32_t, field.z)})
+
+DEVICE fiber *this_fiber()
+{
+    return MACHINE_CONSTANT(fiber *, running);
+}
+
+DEVICE uint32_t this_thread()
+{
+    uint32_t thread;
+    __asm__("mov %c2(%1), %0" : "=r"(thread) : "r"(this_fiber()), "i"(offsetof(fiber, thread)));
+    return thread;
+}
+
+#define threadIdx (extent{this_thread(), 0, 0})
+#define blockDim (extent{MACHINE_CONSTANT(uint32_t, threads), 1, 1})
+#define blockIdx MACHINE_EXTENT(block)
+#define gridDim MACHINE_EXTENT(grid_size)
 
 /* One block runs at a time, so shared memory is static. The first thread to get here poisons it. */
 #define SHARED(type, name, extent)                                                                                     \
@@ -49,7 +77,7 @@ DEVICE float4 make_float4(float x, float y, float z, float w) { return {x, y, z,
 template <typename T> DEVICE T min(T a, decltype(+a) b) { return a < b ? a : b; }
 template <typename T> DEVICE T max(T a, decltype(+a) b) { return a > b ? a : b; }
 
-DEVICE void __syncthreads() { machine_join(STEP_BARRIER); }
+DEVICE void __syncthreads() { MACHINE_JOIN(STEP_BARRIER); }
 DEVICE void __threadfence() {}
 DEVICE uint32_t atomicAdd(uint32_t *at, uint32_t n) { return (*at += n) - n; }
 DEVICE uint32_t atomicInc(uint32_t *at, uint32_t last) { uint32_t old = *at; *at = old >= last ? 0 : old + 1; return old; }
@@ -58,13 +86,17 @@ DEVICE int __ffs(int x) { return __builtin_ffs(x); }
 DEVICE int __popc(uint32_t x) { return __builtin_popcount(x); }
 DEVICE float __uint_as_float(uint32_t bits) { return sprig_float_from_bits(bits); }
 DEVICE uint32_t __float_as_uint(float x) { return sprig_float_bits(x); }
-DEVICE int __float2int_rn(float x) { return isnan(x) ? 0 : (int)lrintf(x); }
+DEVICE int __float2int_rn(float x) { return isnan(x) ? 0 : _mm_cvt_ss2si(_mm_set_ss(x)); }
 DEVICE float __fdividef(float a, float b) { return a / b; }
 DEVICE float rsqrtf(float x) { return 1 / sqrtf(x); }
 DEVICE void sincospif(float x, float *sine, float *cosine) { sincosf((float)(M_PI * x), sine, cosine); }
 DEVICE float exp2_fast(float x) { return x < -126 ? 0 : exp2f(x); }
-DEVICE float from_f16(uint16_t bits) { return sprig_from_f16(bits); }
-DEVICE uint32_t pack_bf16(float low, float high) { return sprig_to_bf16(low) | (uint32_t)sprig_to_bf16(high) << 16; }
+DEVICE float from_f16(uint16_t bits) { return _cvtsh_ss(bits); }
+/* The library's versions are calls. */
+DEVICE float fmaxf_inline(float a, float b) { return a > b || b != b ? a : b; }
+DEVICE float fminf_inline(float a, float b) { return a < b || b != b ? a : b; }
+#define fmaxf fmaxf_inline
+#define fminf fminf_inline
 
 DEVICE void copy_async(void *to, const void *from) { machine_copy_async(to, from); }
 DEVICE void copy_async_wait() { machine_copy_wait(); }
@@ -73,9 +105,8 @@ DEVICE void prefetch_l2(const void *from) { (void)*static_cast<const volatile ch
 
 template <typename T> DEVICE T __ldg(const T *from)
 {
-    if ((uintptr_t)from % sizeof(T) == 0) return *from;
-    machine_check_alignment(from, sizeof(T));
-    return T{};
+    if ((uintptr_t)from % sizeof(T)) machine_refuse_misaligned();
+    return *from;
 }
 
 #define __ldcg __ldg
@@ -93,37 +124,73 @@ DEVICE uint32_t __byte_perm(uint32_t low, uint32_t high, uint32_t selectors)
     return result;
 }
 
-/* These touch only the emulator's own registers, and instrumenting them would take most of the time. */
-#define WARP_WIDE static inline __attribute__((no_sanitize("address", "undefined")))
-
-WARP_WIDE float shuffle_xor(float value, uint32_t mask)
+/* A NaN keeps its first bits, and so its poison. */
+DEVICE __m128i round_to_bf16(__m128 x)
 {
-    warp_registers &r = machine.registers;
-    uint32_t lane = threadIdx.x % LANES;
-    memcpy(r.a[lane], &value, sizeof value);
-    r.b[lane][0] = mask;
-    machine_join(STEP_SHUFFLE);
-    memcpy(&value, r.c[lane], sizeof value);
-    return value;
+    typedef uint32_t words __attribute__((vector_size(16)));
+    words bits = (words)x;
+    return (__m128i)(x != x ? bits >> 16 | 0x40 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16);
 }
 
-WARP_WIDE void mma(machine_step step, void *c, uint4 a, uint2 b)
+DEVICE uint32_t pack_bf16(float low, float high)
 {
-    warp_registers &r = machine.registers;
-    uint32_t lane = threadIdx.x % LANES;
-    memcpy(r.a[lane], &a, sizeof a);
-    memcpy(r.b[lane], &b, sizeof b);
-    memcpy(r.c[lane], c, sizeof r.c[lane]);
-    machine_join(step);
-    memcpy(c, r.c[lane], sizeof r.c[lane]);
+    __m128i halves = round_to_bf16(_mm_setr_ps(low, high, low, high));
+    return (uint32_t)_mm_cvtsi128_si32(_mm_packus_epi32(halves, halves));
 }
 
-template <bool SIGNED> DEVICE void mma_int8(int (&c)[4], uint4 a, uint2 b)
+DEVICE uint4 pack_bf16(const float (&x)[8])
 {
-    mma(SIGNED ? STEP_MMA_S8 : STEP_MMA_U8, c, a, b);
+    __v4su words = (__v4su)_mm_packus_epi32(round_to_bf16(_mm_setr_ps(x[0], x[1], x[2], x[3])),
+                                            round_to_bf16(_mm_setr_ps(x[4], x[5], x[6], x[7])));
+    return {words[0], words[1], words[2], words[3]};
 }
 
-DEVICE void mma_bf16(float (&c)[4], uint4 a, uint2 b)
+template <int N> DEVICE void shuffle_xor(float (&theirs)[N], const float (&mine)[N], uint32_t mask)
 {
-    mma(STEP_MMA_BF16, c, a, b);
+    static_assert(N <= MOST_SHUFFLED);
+    uint32_t side = this_fiber()->side ^= 1;
+    UNROLL
+    for (int i = 0; i < N; i++)
+        this_fiber()->offered[side][i] = mine[i];
+    MACHINE_JOIN(REQUEST(STEP_SHUFFLE, N, 0));
+    const float *offered = machine.fibers[this_thread() ^ mask % LANES].offered[side];
+    UNROLL
+    for (int i = 0; i < N; i++)
+        theirs[i] = offered[i];
+}
+
+template <machine_step STEP, typename T, int M, int K>
+DEVICE void mma(T (&c)[M][4], const uint4 (&a)[M][K], const uint2 (&b)[K])
+{
+    static_assert(M <= MOST_DOWN && K <= MOST_ACROSS);
+    typedef T sums __attribute__((vector_size(16)));
+    mma_operands &operands = machine.operands;
+    uint32_t lane = this_thread() % LANES;
+    UNROLL
+    for (int i = 0; i < M * K; i++) {
+        uint4 fragment = a[i / K][i % K];
+        *(__v4su *)operands.a[i / K][i % K][lane] = __v4su{fragment.x, fragment.y, fragment.z, fragment.w};
+    }
+    UNROLL
+    for (int k = 0; k < K; k++)
+        *(uint2 *)operands.b[k][lane] = b[k];
+    UNROLL
+    for (int m = 0; m < M; m++)
+        *(sums *)operands.c[m][lane] = sums{c[m][0], c[m][1], c[m][2], c[m][3]};
+    MACHINE_JOIN(REQUEST(STEP, M, K));
+    UNROLL
+    for (int m = 0; m < M; m++) {
+        sums result = *(sums *)operands.c[m][lane];
+        c[m][0] = result[0], c[m][1] = result[1], c[m][2] = result[2], c[m][3] = result[3];
+    }
+}
+
+template <bool SIGNED, int M, int K> DEVICE void mma_int8(int (&c)[M][4], const uint4 (&a)[M][K], const uint2 (&b)[K])
+{
+    mma<SIGNED ? STEP_MMA_S8 : STEP_MMA_U8>(c, a, b);
+}
+
+template <int M, int K> DEVICE void mma_bf16(float (&c)[M][4], const uint4 (&a)[M][K], const uint2 (&b)[K])
+{
+    mma<STEP_MMA_BF16>(c, a, b);
 }

@@ -2,17 +2,10 @@
  * likely to show a missing barrier, in one order or the other. */
 #include "machine.h"
 
-#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 
-enum { STACK_BYTES = 128 << 10, SAVED_REGISTERS = 6, MOST_COPIES = 32, COPY_BYTES = 16 };
-
-typedef struct fiber {
-    void *stack;
-    machine_step step;
-    uint32_t copy_count;
-} fiber;
+enum { STACK_BYTES = 128 << 10, MOST_COPIES = 32, COPY_BYTES = 16 };
 
 typedef struct async_copy {
     void *to;
@@ -24,44 +17,22 @@ machine_state machine;
 static machine_kernel *kernels;
 static const machine_kernel *running;
 static const void *running_argument;
-static fiber fibers[MOST_THREADS];
 static async_copy copies[MOST_THREADS][MOST_COPIES];
-static void *scheduler;
-static uint32_t lane_step, last_thread;
+static fiber scheduler;
 static size_t shared_bytes;
 static const char *fault;
-
-/* swapcontext would make a system call each time. */
-void switch_stacks(void **save, void *next);
-__asm__(".pushsection .text\n"
-        "switch_stacks:\n"
-        "push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15\n"
-        "mov %rsp, (%rdi); mov %rsi, %rsp\n"
-        "pop %r15; pop %r14; pop %r13; pop %r12; pop %rbx; pop %rbp\n"
-        "ret\n"
-        ".popsection\n");
 
 static void complain(const char *why)
 {
     if (!fault) fault = why;
 }
 
-void machine_join(machine_step step)
-{
-    fiber *self = &fibers[machine.thread.x];
-    self->step = step;
-    if (machine.thread.x == last_thread)
-        switch_stacks(&self->stack, scheduler);
-    else
-        switch_stacks(&self->stack, fibers[machine.thread.x += lane_step].stack);
-}
-
 static void live(void)
 {
     for (;;) {
         running->run(running_argument);
-        if (fibers[machine.thread.x].copy_count) complain("ends without waiting for an asynchronous copy");
-        machine_join(STEP_EXIT);
+        if (machine.running->copy_count) complain("ends without waiting for an asynchronous copy");
+        MACHINE_JOIN(STEP_EXIT);
     }
 }
 
@@ -72,30 +43,37 @@ static bool make_fibers(void)
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (stacks == MAP_FAILED) return false;
     for (size_t i = 0; i < MOST_THREADS; i++) {
-        /* Staggered, or the tops of all stacks would share a few cache sets. */
-        void (**top)(void) = (void (**)(void))(stacks + (i + 1) * STACK_BYTES - i % LANES * 448) - 2;
-        *top = live;
-        fibers[i] = (fiber){.stack = top - SAVED_REGISTERS};
+        /* Staggered, or the tops of all stacks would share a few cache sets. A function expects a return address. */
+        char *top = stacks + (i + 1) * STACK_BYTES - i % LANES * 448 - sizeof(void *);
+        machine.fibers[i] = (fiber){.stack = top, .resume = live, .thread = (uint32_t)i};
     }
     return true;
+}
+
+static void link_lanes(uint32_t threads, bool backwards)
+{
+    for (uint32_t i = 0; i < threads; i++) {
+        bool last = i % LANES == (backwards ? 0 : LANES - 1);
+        machine.fibers[i].next = last ? &scheduler : &machine.fibers[backwards ? i - 1 : i + 1];
+    }
 }
 
 /* Returns where the warp stopped: STEP_BARRIER or STEP_EXIT. */
 static machine_step run_warp(uint32_t first, bool backwards)
 {
-    warp_registers *r = &machine.registers;
-    last_thread = backwards ? first : first + LANES - 1;
+    fiber *lanes = &machine.fibers[first];
+    scheduler.next = &lanes[backwards ? LANES - 1 : 0];
+    machine.running = &scheduler;
     for (;;) {
-        machine.thread.x = backwards ? first + LANES - 1 : first;
-        switch_stacks(&scheduler, fibers[machine.thread.x].stack);
-        machine_step step = fibers[first].step;
-        for (uint32_t lane = 1; lane < LANES; lane++)
-            if (fibers[first + lane].step != step) complain("has lanes that diverge at a barrier, shuffle or mma");
+        MACHINE_JOIN(0);
+        uint32_t request = lanes[0].request, differences = 0;
+        _Pragma("GCC unroll 32") for (uint32_t lane = 1; lane < LANES; lane++)
+            differences |= lanes[lane].request ^ request;
+        if (differences) complain("has lanes that diverge at a barrier, shuffle or mma");
         if (fault) return STEP_EXIT;
+        machine_step step = request & 0xff;
         if (step <= STEP_BARRIER) return step;
-        if (step != STEP_SHUFFLE) multiply_fragments(r, step);
-        for (uint32_t lane = 0; step == STEP_SHUFFLE && lane < LANES; lane++)
-            r->c[lane][0] = r->a[(lane ^ r->b[lane][0]) % LANES][0];
+        if (step != STEP_SHUFFLE) multiply_fragments(&machine.operands, step, request >> 8 & 0xff, request >> 16);
     }
 }
 
@@ -114,13 +92,13 @@ static void run_block(uint32_t warps, bool backwards)
 const char *machine_launch(const machine_kernel *kernel, extent grid, uint32_t threads, const void *argument,
                            bool backwards)
 {
-    if ((fault || !fibers[0].stack) && !make_fibers()) return "has no memory for its stacks";
+    if ((fault || !machine.fibers[0].stack) && !make_fibers()) return "has no memory for its stacks";
     fault = NULL;
     running = kernel;
     running_argument = argument;
-    lane_step = backwards ? UINT32_MAX : 1;
+    link_lanes(threads, backwards);
     machine.grid_size = grid;
-    machine.block_size = (extent){threads, 1, 1};
+    machine.threads = threads;
     uint64_t count = (uint64_t)grid.x * grid.y * grid.z;
     for (uint64_t i = 0; i < count && !fault; i++) {
         uint64_t at = backwards ? count - 1 - i : i;
@@ -142,27 +120,28 @@ void machine_claim_shared(void *memory, size_t bytes)
     if ((shared_bytes += bytes) > MOST_SHARED_BYTES) complain("uses more than 48 KB of shared memory");
 }
 
-void machine_check_alignment(const void *address, size_t bytes)
+void machine_refuse_misaligned(void)
 {
-    if ((uintptr_t)address % bytes) complain("makes a misaligned access");
+    complain("makes a misaligned access");
+    for (;;)
+        MACHINE_JOIN(STEP_EXIT);
 }
 
 /* The bytes are poison until the wait. */
 void machine_copy_async(void *to, const void *from)
 {
-    fiber *self = &fibers[machine.thread.x];
-    machine_check_alignment(to, COPY_BYTES);
-    machine_check_alignment(from, COPY_BYTES);
+    fiber *self = machine.running;
+    if (((uintptr_t)to | (uintptr_t)from) % COPY_BYTES) machine_refuse_misaligned();
     if (self->copy_count == MOST_COPIES) complain("has too many asynchronous copies under way");
     if (fault) return;
     poison(to, COPY_BYTES);
-    copies[machine.thread.x][self->copy_count++] = (async_copy){to, from};
+    copies[self->thread][self->copy_count++] = (async_copy){to, from};
 }
 
 void machine_copy_wait(void)
 {
-    fiber *self = &fibers[machine.thread.x];
-    for (const async_copy *copy = copies[machine.thread.x]; self->copy_count; self->copy_count--, copy++)
+    fiber *self = machine.running;
+    for (const async_copy *copy = copies[self->thread]; self->copy_count; self->copy_count--, copy++)
         memcpy(copy->to, copy->from, COPY_BYTES);
 }
 

@@ -37,25 +37,61 @@ typedef enum machine_step {
     STEP_MMA_BF16
 } machine_step;
 
-/* An mma's operands, lane by lane. A shuffle reads a[0] and b[0], and writes c[0]. */
-typedef struct warp_registers {
-    uint32_t a[LANES][4], b[LANES][2], c[LANES][4];
-} warp_registers;
+/* The low byte of a request is the step. A shuffle has `down` values, and an mma `down` x `across` fragments of A. */
+#define REQUEST(step, down, across) ((step) | (down) << 8 | (across) << 16)
+
+enum { MOST_DOWN = 2, MOST_ACROSS = 4, MOST_SHUFFLED = 8 };
+
+/* c[m] += a[m][k] x b[k], lane by lane. */
+typedef struct mma_operands {
+    uint32_t a[MOST_DOWN][MOST_ACROSS][LANES][4], b[MOST_ACROSS][LANES][2], c[MOST_DOWN][LANES][4];
+} mma_operands;
+
+/* A sleeping thread. One that runs keeps everything else on its stack. */
+typedef struct fiber {
+    void *stack, *frame;
+    void (*resume)(void);
+    struct fiber *next; /* The next lane, or the scheduler. */
+    uint32_t request, thread, copy_count;
+    /* Lanes that run first offer their next values before the last has read these, so there are two sides. */
+    uint32_t side;
+    float offered[2][MOST_SHUFFLED];
+} fiber;
 
 typedef struct machine_state {
-    extent thread, block, block_size, grid_size;
+    mma_operands operands;
+    fiber *running;
+    extent block, grid_size;
+    uint32_t threads;
     uint64_t block_serial;
-    warp_registers registers;
-} machine_state;
-extern machine_state machine;
+    fiber fibers[MOST_THREADS];
+} __attribute__((aligned(64))) machine_state;
+extern __attribute__((visibility("hidden"))) machine_state machine;
+
+/* Sleeps until the rest of the warp has made its request. It is a jump and not a call, since a return into another
+ * fiber would be mispredicted, and it saves only the registers that the compiler finds in use. */
+#define MACHINE_JOIN(what) \
+    __asm__ volatile("mov machine+%c[at_running](%%rip), %%rax\n" \
+                     "movl %[request], %c[at_request](%%rax)\n" \
+                     "lea 1f(%%rip), %%rcx\n" \
+                     "mov %%rsp, (%%rax); mov %%rbp, 8(%%rax); mov %%rcx, 16(%%rax)\n" \
+                     "mov 24(%%rax), %%rax\n" \
+                     "mov %%rax, machine+%c[at_running](%%rip)\n" \
+                     "mov (%%rax), %%rsp; mov 8(%%rax), %%rbp; notrack jmp *16(%%rax)\n" \
+                     "1:" \
+                     : \
+                     : [at_running] "i"(offsetof(machine_state, running)), [request] "i"(what), [at_request] "i"(offsetof(fiber, request)) \
+                     : "rax", "rbx", "rcx", "rdx", "rsi", "rdi", "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15", \
+                       "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", "xmm9", "xmm10", "xmm11", \
+                       "xmm12", "xmm13", "xmm14", "xmm15", "cc", "memory")
 
 /* For kernels. */
 void machine_register(machine_kernel *kernel);
-void machine_join(machine_step step);
 void machine_claim_shared(void *memory, size_t bytes);
 void machine_copy_async(void *to, const void *from);
 void machine_copy_wait(void);
-void machine_check_alignment(const void *address, size_t bytes);
+/* Ends the launch. */
+__attribute__((noreturn, cold)) void machine_refuse_misaligned(void);
 
 /* For the driver. Returns NULL, or what the kernel did wrong. */
 const char *machine_launch(const machine_kernel *kernel, extent grid, uint32_t threads, const void *argument,
@@ -63,14 +99,8 @@ const char *machine_launch(const machine_kernel *kernel, extent grid, uint32_t t
 const machine_kernel *machine_find(const char *name);
 void poison(void *memory, size_t bytes);
 
-/* mma.c. Where element `i` of a lane's fragment lies, for elements of `bits` bits. */
-typedef struct fragment_place {
-    int row, column;
-} fragment_place;
-fragment_place place_in_a(int lane, int i, int bits);
-fragment_place place_in_b(int lane, int i, int bits);
-fragment_place place_in_c(int lane, int i);
-void multiply_fragments(warp_registers *r, machine_step step);
+/* mma.c */
+void multiply_fragments(mma_operands *operands, machine_step step, uint32_t down, uint32_t across);
 
 #ifdef __cplusplus
 }

@@ -1,96 +1,108 @@
-/* The tensor-core instructions m16n8k32 on bytes and m16n8k16 on BF16. The layouts are checked against CuTe. */
+/* The tensor-core instructions m16n8k32 on bytes and m16n8k16 on BF16. A vector holds one value for each of the 8
+ * columns of B, and both instructions treat each word of an operand as two halves: its even and odd elements. */
 #include "machine.h"
 
-#include <sprig/tensor.h>
+#include <immintrin.h>
 
-/* Lets the compiler use wide vectors where the CPU has them. */
-#define VECTORISED __attribute__((target_clones("avx2", "default")))
-#define UNROLLED _Pragma("GCC unroll 32")
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 16")
 
-inline fragment_place place_in_a(int lane, int i, int bits)
+INLINE __m256i load(const void *from)
 {
-    int packed = 32 / bits, word = i / packed;
-    return (fragment_place){lane / 4 + 8 * (word % 2), packed * (lane % 4 + 4 * (word / 2)) + i % packed};
+    return _mm256_loadu_si256(from);
 }
 
-inline fragment_place place_in_b(int lane, int i, int bits)
+/* As 16-bit integers, or as floats. */
+INLINE __m256i widen(__m256i words, int odd, machine_step as)
 {
-    int packed = 32 / bits;
-    return (fragment_place){packed * (lane % 4 + 4 * (i / packed)) + i % packed, lane / 4};
+    if (as == STEP_MMA_BF16)
+        return odd ? _mm256_slli_epi32(_mm256_srli_epi32(words, 16), 16) : _mm256_slli_epi32(words, 16);
+    if (as == STEP_MMA_S8) return _mm256_srai_epi16(odd ? words : _mm256_slli_epi16(words, 8), 8);
+    return odd ? _mm256_srli_epi16(words, 8) : _mm256_and_si256(words, _mm256_set1_epi16(0xff));
 }
 
-inline fragment_place place_in_c(int lane, int i)
+INLINE __m256i add(__m256i a, __m256i b, machine_step step)
 {
-    return (fragment_place){lane / 4 + 8 * (i / 2), 2 * (lane % 4) + i % 2};
+    return step == STEP_MMA_BF16 ? (__m256i)((__m256)a + (__m256)b) : _mm256_add_epi32(a, b);
 }
 
-/* The rows of A and the columns of B. A register's elements are neighbours in both, so whole words move. */
-typedef union operands {
-    uint32_t words[16 + 8][8];
-    uint8_t bytes[(16 + 8) * 32];
-    uint16_t halves[16 + 8][16];
-} operands;
-
-static inline void collect(operands *to, const warp_registers *r, int bits)
+INLINE __m256i multiply_add(__m256i a, __m256i b, __m256i sum, machine_step step)
 {
-    int packed = 32 / bits;
-    UNROLLED
-    for (int lane = 0; lane < LANES; lane++) {
-        for (int word = 0; word < 4; word++) {
-            fragment_place a = place_in_a(lane, word * packed, bits), b = place_in_b(lane, word * packed, bits);
-            to->words[a.row][a.column / packed] = r->a[lane][word];
-            if (word < 2) to->words[16 + b.column][b.row / packed] = r->b[lane][word];
+    if (step == STEP_MMA_BF16) return (__m256i)_mm256_fmadd_ps((__m256)a, (__m256)b, (__m256)sum);
+    return _mm256_add_epi32(sum, _mm256_madd_epi16(a, b));
+}
+
+/* From the 8 words of each quad to a vector for each word. */
+INLINE void transpose(__m256i *to, const uint32_t *from)
+{
+    __m256i pairs[8], fours[8];
+    UNROLL
+    for (size_t i = 0; i < 8; i += 2) {
+        pairs[i] = _mm256_unpacklo_epi32(load(from + 8 * i), load(from + 8 * i + 8));
+        pairs[i + 1] = _mm256_unpackhi_epi32(load(from + 8 * i), load(from + 8 * i + 8));
+    }
+    UNROLL
+    for (size_t i = 0; i < 8; i += 2) {
+        size_t first = i / 4 * 4 + i / 2 % 2;
+        fours[i] = _mm256_unpacklo_epi64(pairs[first], pairs[first + 2]);
+        fours[i + 1] = _mm256_unpackhi_epi64(pairs[first], pairs[first + 2]);
+    }
+    UNROLL
+    for (size_t i = 0; i < 4; i++) {
+        to[i] = _mm256_permute2x128_si256(fours[i], fours[i + 4], 0x20);
+        to[i + 4] = _mm256_permute2x128_si256(fours[i], fours[i + 4], 0x31);
+    }
+}
+
+/* Word 2 * i + r of a quad's A is in row quad + 8 * r, and meets word i of B. */
+INLINE void multiply_one(uint32_t *c, const uint32_t *a, const __m256i (*b)[8], machine_step step)
+{
+    _Alignas(32) int32_t wide[2][4 * LANES];
+    UNROLL
+    for (size_t i = 0; i < sizeof wide[0] / sizeof wide[0][0]; i += 8) {
+        _mm256_store_si256((__m256i *)(wide[0] + i), widen(load(a + i), 0, step));
+        _mm256_store_si256((__m256i *)(wide[1] + i), widen(load(a + i), 1, step));
+    }
+    __asm__("" : "+m"(wide)); /* Broadcasts from memory are cheaper than those from registers. */
+    for (size_t first = 0; first < 8; first += 4) {
+        __m256i sums[4][2] = {0};
+        _Pragma("GCC unroll 1") for (size_t i = 0; i < 8; i++) {
+            UNROLL
+            for (size_t j = 0; j < 16; j++) {
+                size_t odd = j / 8, quad = j / 2 % 4, r = j % 2;
+                __m256i x = _mm256_set1_epi32(wide[odd][16 * (first + quad) + 2 * i + r]);
+                sums[quad][r] = multiply_add(x, b[odd][i], sums[quad][r], step);
+            }
+        }
+        UNROLL
+        for (size_t quad = 0; quad < 4; quad++) {
+            __m256i even = _mm256_unpacklo_epi64(sums[quad][0], sums[quad][1]);
+            __m256i odd = _mm256_unpackhi_epi64(sums[quad][0], sums[quad][1]);
+            __m256i *to = (__m256i *)(c + 16 * (first + quad));
+            _mm256_storeu_si256(to, add(load(to), _mm256_permute2x128_si256(even, odd, 0x20), step));
+            _mm256_storeu_si256(to + 1, add(load(to + 1), _mm256_permute2x128_si256(even, odd, 0x31), step));
         }
     }
 }
 
-VECTORISED static void multiply_bytes(warp_registers *r, bool is_signed)
+INLINE void multiply_all(mma_operands *operands, machine_step step, uint32_t down, uint32_t across)
 {
-    operands in;
-    int16_t wide[(16 + 8) * 32];
-    int32_t product[16][8];
-    collect(&in, r, 8);
-    for (int i = 0, sign = is_signed ? 128 : 0; i < 16 * 32; i++)
-        wide[i] = (int16_t)((in.bytes[i] ^ sign) - sign);
-    for (int i = 16 * 32; i < (16 + 8) * 32; i++)
-        wide[i] = (int16_t)((in.bytes[i] ^ 128) - 128);
-    for (int row = 0; row < 16; row++) {
-        for (int column = 0; column < 8; column++) {
-            int32_t sum = 0;
-            for (int k = 0; k < 32; k++)
-                sum += wide[32 * row + k] * wide[32 * (16 + column) + k];
-            product[row][column] = sum;
-        }
+    for (uint32_t k = 0; k < across; k++) {
+        __m256i words[8], b[2][8];
+        transpose(words, (const uint32_t *)operands->b[k]);
+        UNROLL
+        for (int i = 0; i < 16; i++)
+            b[i / 8][i % 8] = widen(words[i % 8], i / 8, step == STEP_MMA_U8 ? STEP_MMA_S8 : step);
+        for (uint32_t m = 0; m < down; m++)
+            multiply_one((uint32_t *)operands->c[m], (const uint32_t *)operands->a[m][k], b, step);
     }
-    UNROLLED
-    for (int lane = 0; lane < LANES; lane++)
-        for (int i = 0; i < 4; i++)
-            r->c[lane][i] += (uint32_t)product[place_in_c(lane, i).row][place_in_c(lane, i).column];
 }
 
-VECTORISED static void multiply_halves(warp_registers *r)
+void multiply_fragments(mma_operands *operands, machine_step step, uint32_t down, uint32_t across)
 {
-    typedef float eight __attribute__((vector_size(32)));
-    operands in;
-    eight b[16], product[16] = {0};
-    collect(&in, r, 16);
-    for (int k = 0; k < 16; k++)
-        for (int column = 0; column < 8; column++)
-            b[k][column] = sprig_from_bf16(in.halves[16 + column][k]);
-    for (int k = 0; k < 16; k++)
-        for (int row = 0; row < 16; row++)
-            product[row] += sprig_from_bf16(in.halves[row][k]) * b[k];
-    UNROLLED
-    for (int lane = 0; lane < LANES; lane++)
-        for (int i = 0; i < 4; i++)
-            r->c[lane][i] = sprig_float_bits(sprig_float_from_bits(r->c[lane][i]) +
-                                             product[place_in_c(lane, i).row][place_in_c(lane, i).column]);
-}
-
-void multiply_fragments(warp_registers *r, machine_step step)
-{
-    if (step == STEP_MMA_BF16)
-        multiply_halves(r);
-    else
-        multiply_bytes(r, step == STEP_MMA_S8);
+    switch (step) {
+    case STEP_MMA_U8: multiply_all(operands, STEP_MMA_U8, down, across); break;
+    case STEP_MMA_S8: multiply_all(operands, STEP_MMA_S8, down, across); break;
+    default: multiply_all(operands, STEP_MMA_BF16, down, across); break;
+    }
 }

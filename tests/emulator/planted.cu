@@ -7,7 +7,8 @@ KERNEL(reverse, reverse_args, PLANTED_THREADS, 1)
     const char *from = a.in + 16 * (threadIdx.x + (a.bug == READ_PAST_THE_END)) + 4 * (a.bug == MISALIGNED);
     copy_async(staged + threadIdx.x, from);
     if (a.bug != NO_WAIT) copy_async_wait();
-    if (a.bug == DIVERGENT_SHUFFLE && threadIdx.x % 2) (void)shuffle_xor(1.0F, 1);
+    float mine[1] = {1}, theirs[1];
+    if (a.bug == DIVERGENT_SHUFFLE && threadIdx.x % 2) shuffle_xor(theirs, mine, 1);
     if (a.bug == EARLY_EXIT && threadIdx.x >= LANES) return;
     if (a.bug != NO_BARRIER) __syncthreads();
     if (a.bug != RESULT_NOT_WRITTEN)

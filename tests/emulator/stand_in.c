@@ -49,6 +49,7 @@ CUresult cuInit(unsigned flags)
     emulated.backwards = order && strcmp(order, "backwards") == 0;
     emulated.dry = getenv("CUDA_EMULATOR_DRY") != NULL;
     emulated.memory_bytes = (megabytes ? strtoull(megabytes, NULL, 10) : 12000) * 1000000;
+    if (!__builtin_cpu_supports("avx2")) return refuse("the emulator needs a CPU with AVX2");
     if (path && !emulated.trace && !(emulated.trace = fopen(path, "we"))) return refuse("cannot write %s", path);
     return flags ? refuse("cuInit takes no flags") : emulated.memory_bytes ? 0 : DRIVER_NO_DEVICE;
 }

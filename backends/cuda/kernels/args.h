@@ -15,7 +15,7 @@
 #define KERNELS(X) \
     X(embed) X(prepare) X(prepare_unaligned) X(join) X(gather) X(pick) X(read_through) \
     X(matmul_ternary) X(matmul_ternary_wide) X(matmul_integer) X(matmul_integer_wide) \
-    X(matmul_float) X(matmul_float_wide) X(matmul_thin) X(matmul_thin_wide) \
+    X(matmul_float) X(matmul_float_wide) X(matmul_thin) X(matmul_thin_wide) X(matmul_fused) \
     X(delta_128) X(delta_256) X(append) \
     X(attend_bf16) X(attend_bf16_wide) X(attend_bf16_512) X(attend_int8) X(attend_int8_wide) X(attend_int8_512)
 /* clang-format on */
@@ -43,6 +43,8 @@ enum {
     WIDE_TOKENS = 64,
     FLOAT_WIDE_TOKENS = 32,
     THIN_WIDE_ROWS = 8,
+    FUSED_THREADS = 512,
+    MOST_FUSED_COLUMNS = 3 * 4 * FUSED_THREADS, /* A block would take longer over a wider row than a launch does. */
 
     LEAST_ROW_CHUNK = 512, /* Values that a block of `embed` or `prepare` takes, four to a thread. */
     COPY_THREADS = 256,
@@ -151,6 +153,14 @@ typedef struct matmul_args {
     uint32_t count, token_blocks;
     product products[SPRIG_MAX_PRODUCTS];
 } matmul_args;
+
+/* Ternary products, and then thin ones. Their `first_block` counts jobs. */
+typedef struct fused_args {
+    prepare_args prepare;
+    uint32_t count, jobs;
+    uint32_t prefetch_bytes; /* For each warp. */
+    product products[2 * SPRIG_MAX_PRODUCTS];
+} fused_args;
 
 /* A slot's layer is its state, in the order of the kernel's registers, and then two logs. A log's rows hold qkv, alpha
  * and beta as they came in: taps - 1 rows of history, and then the tentative ones. */

@@ -118,47 +118,65 @@ DEVICE uint32_t summed_value(int n)
     return 32 * summed_group(n) + n % 4 * 8 + 2 * member();
 }
 
-enum { SCORE_STRIDE = KV_TILE_ROWS + 4 };
+/* Runs of four change places, so that neither the writers nor the readers of scores meet in a bank. */
+DEVICE uint32_t score_index(int r, uint32_t position)
+{
+    return (quad() + 8 * r) * KV_TILE_ROWS + (position ^ (quad() % 4 * 8 + quad() % 2 * 4));
+}
 
 /* In 16 bytes. The padding keeps neighbouring queries in different banks. */
 template <int GROUPS> constexpr int QUERY_STRIDE = 16 * GROUPS + 4;
 
+/* Takes groups COUNT at a time while there are that many left. A branch among the loads would make each wait for the
+ * one before. */
+template <bool INT8, int COUNT, int GROUPS, int M>
+DEVICE void score_groups(float (&c)[2][M][4], uint32_t &group, const attention_args &a, const uint4 *queries,
+                         const uint8_t *keys)
+{
+    uint32_t position = 8 * warp() + quad();
+    NO_UNROLL
+    for (; group + COUNT <= a.groups; group += COUNT) {
+        uint4 cached[COUNT];
+        float scales[COUNT];
+        UNROLL
+        for (uint32_t i = 0; i < COUNT; i++) {
+            cached[i] = fetch_cached<INT8>(keys, (group + i) * KV_GROUP_VALUES + key_index(position, 8 * member()));
+            scales[i] = INT8 ? fetch<float>(keys + kv_scale_offset(a, position, group + i)) : 0;
+        }
+        UNROLL
+        for (uint32_t i = 0; i < COUNT; i++) {
+            uint4 rows[2 * M];
+            UNROLL
+            for (int r = 0; r < 2 * M; r++)
+                rows[r] = queries[(quad() + 8 * r) * QUERY_STRIDE<GROUPS> + 4 * (group + i) + member()];
+            mma_bf16_32(c[i % 2], rows, widen<INT8, 0>(cached[i], scales + i));
+        }
+    }
+}
+
 template <bool INT8, int M, int GROUPS>
 DEVICE void score_tile(float *scores, const attention_args &a, const uint4 *queries, const uint8_t *keys)
 {
-    uint32_t position = 8 * warp() + quad();
-    uint4 cached[4 * GROUPS];
-    float scales[4 * GROUPS], c[M][2][4] = {};
-    UNROLL
-    for (uint32_t group = 0; group < 4 * GROUPS; group++) {
-        uint32_t present = min(group, a.groups - 1); /* With no branch among them, all the loads start at once. */
-        cached[group] = fetch_cached<INT8>(keys, key_index(position, 32 * present + 8 * member()));
-        scales[group] = INT8 ? fetch<float>(keys + kv_scale_offset(a, position, present)) : 0;
-    }
-    UNROLL
-    for (uint32_t group = 0; group < 4 * GROUPS; group++) {
-        if (group >= a.groups) break;
-        uint4 key = widen<INT8, 0>(cached[group], scales + group);
-        UNROLL
-        for (int m = 0; m < M; m++) {
-            const uint4 *query = queries + (QUERY_TILE * m + quad()) * QUERY_STRIDE<GROUPS> + 4 * group + member();
-            mma_bf16_32(c[m][group % 2], query[0], query[8 * QUERY_STRIDE<GROUPS>], key);
-        }
-    }
+    float c[2][M][4] = {};
+    uint32_t group = 0;
+    constexpr int MOST = M * GROUPS > 2 ? 4 : 8; /* As many as there are registers for. */
+    score_groups<INT8, MOST, GROUPS>(c, group, a, queries, keys);
+    score_groups<INT8, 2, GROUPS>(c, group, a, queries, keys);
+    score_groups<INT8, 1, GROUPS>(c, group, a, queries, keys);
     UNROLL
     for (int r = 0; r < 2 * M; r++) {
-        const float *even = c[r / 2][0] + r % 2 * 2, *odd = c[r / 2][1] + r % 2 * 2;
-        store(scores + (quad() + 8 * r) * SCORE_STRIDE + 8 * warp() + 2 * member(),
+        const float *even = c[0][r / 2] + r % 2 * 2, *odd = c[1][r / 2] + r % 2 * 2;
+        store(scores + score_index(r, 8 * warp() + 2 * member()),
               make_float2((even[0] + odd[0]) * a.score_scale, (even[1] + odd[1]) * a.score_scale));
     }
 }
 
 /* The weights of a lane's eight positions. `row.weight` is the lane's own share until the split ends. */
-DEVICE uint4 weigh(softmax &row, float &shrink, const float *scores, uint32_t position, visible seen)
+DEVICE uint4 weigh(softmax &row, float &shrink, const float *scores, int r, uint32_t position, visible seen)
 {
     float x[8], largest = row.largest, sum = 0;
-    unpack(x, load<float4>(scores));
-    unpack(x + 4, load<float4>(scores + 4));
+    unpack(x, load<float4>(scores + score_index(r, 8 * member())));
+    unpack(x + 4, load<float4>(scores + score_index(r, 8 * member() + 4)));
     UNROLL
     for (uint32_t i = 0; i < 8; i++) {
         if (position + i < seen.first || position + i >= seen.end) x[i] = -INFINITY;
@@ -174,7 +192,6 @@ DEVICE uint4 weigh(softmax &row, float &shrink, const float *scores, uint32_t po
     return pack_bf16(x);
 }
 
-/* The barrier that makes all warps' scores visible is in here, after the loads have started. */
 template <bool INT8, int M, int GROUPS>
 DEVICE void sum_tile(attended<M, GROUPS> &y, const attention_args &a, const float *scores, const uint8_t *values,
                      uint32_t tile, const visible (&seen)[2 * M])
@@ -189,24 +206,18 @@ DEVICE void sum_tile(attended<M, GROUPS> &y, const attention_args &a, const floa
             unpack(scales[n / 4] + n % 4 * 4,
                    fetch<float4>(values + kv_scale_offset(a, 8 * member() + n % 4 * 4, present)));
     }
-    __syncthreads();
-    if (warp() >= a.groups) return;
     UNROLL
     for (int r = 0; r < 2 * M; r++)
-        weights[r] = weigh(y.rows[r], shrink[r], scores + (quad() + 8 * r) * SCORE_STRIDE + 8 * member(),
+        weights[r] = weigh(y.rows[r], shrink[r], scores, r,
                            tile * KV_TILE_ROWS + 8 * member(), seen[r]);
     UNROLL
     for (int n = 0; n < 4 * GROUPS; n++) {
         if (summed_group(n) >= a.groups) break;
-        uint4 value = widen<INT8, 1>(cached[n], scales[n / 4]);
+        float c[M][4] = {}; /* Tensor cores truncate their sums, so the long one is kept out of them. */
+        mma_bf16_32(c, weights, widen<INT8, 1>(cached[n], scales[n / 4]));
         UNROLL
-        for (int m = 0; m < M; m++) {
-            float c[4] = {0, 0, 0, 0}; /* Tensor cores truncate their sums, so the long one is kept out of them. */
-            mma_bf16_32(c, weights[2 * m], weights[2 * m + 1], value);
-            UNROLL
-            for (int i = 0; i < 4; i++)
-                y.sums[m][n][i] = fmaf(y.sums[m][n][i], shrink[2 * m + i / 2], c[i]);
-        }
+        for (int i = 0; i < 4 * M; i++)
+            y.sums[i / 4][n][i % 4] = fmaf(y.sums[i / 4][n][i % 4], shrink[i / 2], c[i / 4][i % 4]);
     }
 }
 
@@ -215,7 +226,7 @@ template <bool INT8, int M, int GROUPS>
 DEVICE void attend_split(attended<M, GROUPS> &y, const attention_args &a, const query_block &b, const uint4 *queries,
                          uint32_t split, uint32_t &turn)
 {
-    SHARED(float, scores, [2][M * QUERY_TILE * SCORE_STRIDE]);
+    SHARED(float, scores, [2][M * QUERY_TILE * KV_TILE_ROWS]);
     visible seen[2 * M];
     UNROLL
     for (int r = 0; r < 2 * M; r++)
@@ -227,7 +238,8 @@ DEVICE void attend_split(attended<M, GROUPS> &y, const attention_args &a, const 
         for (uint32_t at = 64 * threadIdx.x; at < a.half_bytes; at += 64 * ATTEND_THREADS)
             prefetch_l2(values + at);
         score_tile<INT8, M, GROUPS>(scores[turn % 2], a, queries, keys);
-        sum_tile<INT8>(y, a, scores[turn % 2], values, tile, seen);
+        __syncthreads();
+        if (warp() < a.groups) sum_tile<INT8>(y, a, scores[turn % 2], values, tile, seen);
     }
     UNROLL
     for (int r = 0; r < 2 * M; r++)

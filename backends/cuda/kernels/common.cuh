@@ -3,9 +3,6 @@
 
 #include "args.h"
 
-#define UNROLL _Pragma("unroll")
-#define NO_UNROLL _Pragma("unroll 1")
-
 DEVICE uint32_t lane()
 {
     return threadIdx.x % WARP;
@@ -62,11 +59,6 @@ DEVICE float from_bf16(uint16_t bits)
     return __uint_as_float((uint32_t)bits << 16);
 }
 
-DEVICE uint4 pack_bf16(const float (&x)[8])
-{
-    return make_uint4(pack_bf16(x[0], x[1]), pack_bf16(x[2], x[3]), pack_bf16(x[4], x[5]), pack_bf16(x[6], x[7]));
-}
-
 DEVICE uint32_t float_size(uint32_t type)
 {
     return type == SPRIG_F32 ? 4 : 2;
@@ -113,21 +105,45 @@ DEVICE float zero_code(const matrix &m, uint32_t bits)
     return bits == 8 ? (m.has_offset ? -128.0F : 0.0F) : m.has_offset ? 0.0F : bits == 2 ? 1.0F : 8.0F;
 }
 
-/* A product over 32 columns, of which a lane holds 8 in a row. That is not the order of the fragments, but both sides
- * share it. `top` is row `quad` of A, `bottom` the row 8 further, and `b` column `quad` of B. */
-DEVICE void mma_bf16_32(float (&c)[4], uint4 top, uint4 bottom, uint4 b)
+/* Products over 32 columns, of which a lane holds 8 in a row. That is not the order of the fragments, but both sides
+ * share it. a[r] is row quad + 8 * r of A, and `b` column `quad` of B. */
+template <int M> DEVICE void mma_bf16_32(float (&c)[M][4], const uint4 (&a)[2 * M], uint4 b)
 {
-    mma_bf16(c, make_uint4(top.x, bottom.x, top.y, bottom.y), make_uint2(b.x, b.y));
-    mma_bf16(c, make_uint4(top.z, bottom.z, top.w, bottom.w), make_uint2(b.z, b.w));
+    uint4 fragments[M][2];
+    UNROLL
+    for (int m = 0; m < M; m++) {
+        fragments[m][0] = make_uint4(a[2 * m].x, a[2 * m + 1].x, a[2 * m].y, a[2 * m + 1].y);
+        fragments[m][1] = make_uint4(a[2 * m].z, a[2 * m + 1].z, a[2 * m].w, a[2 * m + 1].w);
+    }
+    const uint2 halves[2] = {make_uint2(b.x, b.y), make_uint2(b.z, b.w)};
+    mma_bf16(c, fragments, halves);
+}
+
+DEVICE float shuffle_xor(float x, uint32_t mask)
+{
+    float theirs[1], mine[1] = {x};
+    shuffle_xor(theirs, mine, mask);
+    return theirs[0];
 }
 
 /* Over each run of LANES lanes, all of which get the same bits. */
-template <uint32_t LANES, typename T> DEVICE T sum_across(T x)
+template <uint32_t LANES, int N> DEVICE void sum_across(float (&x)[N])
 {
     UNROLL
-    for (uint32_t mask = 1; mask < LANES; mask *= 2)
-        x += shuffle_xor(x, mask);
-    return x;
+    for (uint32_t mask = 1; mask < LANES; mask *= 2) {
+        float theirs[N];
+        shuffle_xor(theirs, x, mask);
+        UNROLL
+        for (int i = 0; i < N; i++)
+            x[i] += theirs[i];
+    }
+}
+
+template <uint32_t LANES> DEVICE float sum_across(float x)
+{
+    float sum[1] = {x};
+    sum_across<LANES>(sum);
+    return sum[0];
 }
 
 template <uint32_t LANES> DEVICE float max_across(float x)

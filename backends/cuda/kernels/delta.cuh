@@ -48,14 +48,17 @@ template <int N> DEVICE void convolve(float (&x)[N], const delta_rows &in, int r
         x[i] = 0;
     NO_UNROLL
     for (uint32_t run = 0; run < in.a.taps; run += TAP_RUN) {
+        const float *rows[TAP_RUN]; /* Found first, so that no branch comes between the loads. */
+        UNROLL
+        for (uint32_t j = 0; j < TAP_RUN; j++)
+            rows[j] = in.qkv(row + 1 + (int)(run + j) - (int)in.a.taps);
         UNROLL
         for (uint32_t j = 0; j < TAP_RUN; j++) {
-            const float *inputs = in.qkv(row + 1 + (int)(run + j) - (int)in.a.taps);
             const float *weights = in.a.conv + (run + j) * in.channels;
             UNROLL
             for (uint32_t i = 0; i < N; i++) {
                 uint32_t channel = first + min(lane() + WARP * i, count - 1);
-                x[i] = fmaf(inputs ? fetch<float>(inputs + channel) : 0, fetch<float>(weights + channel), x[i]);
+                x[i] = fmaf(rows[j] ? fetch<float>(rows[j] + channel) : 0, fetch<float>(weights + channel), x[i]);
             }
         }
     }
@@ -106,13 +109,17 @@ template <int N> DEVICE void load_part(float (&to)[N], const float *head)
         unpack(to + i, load<float4>(head + 8 * i + 4 * (lane() % 8)));
 }
 
-template <int N> DEVICE float column_dot(const float (&column)[N], const float (&x)[N])
+template <int N> DEVICE void column_dots(float (&dots)[2], const float (&columns)[2][N], const float (&x)[N])
 {
-    float sums[4] = {0, 0, 0, 0};
     UNROLL
-    for (int i = 0; i < N; i++)
-        sums[i % 4] = fmaf(column[i], x[i], sums[i % 4]);
-    return sum_across<8>((sums[0] + sums[1]) + (sums[2] + sums[3]));
+    for (int c = 0; c < 2; c++) {
+        float sums[4] = {0, 0, 0, 0};
+        UNROLL
+        for (int i = 0; i < N; i++)
+            sums[i % 4] = fmaf(columns[c][i], x[i], sums[i % 4]);
+        dots[c] = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    }
+    sum_across<8>(dots);
 }
 
 template <int N> DEVICE void store_state(float4 *to, const float (&state)[2][N])
@@ -169,22 +176,23 @@ template <int WIDTH> DEVICE void run_delta(const delta_args &a)
         for (uint32_t i = 0; i < count; i++) {
             int row = first + (int)i;
             if (row == certain) store_state(saved, state);
-            float x[N], decay = gates[i].x;
+            float x[N], dots[2], decay = gates[i].x;
             load_part(x, heads[i][1]);
+            column_dots(dots, state, x);
             UNROLL
             for (int c = 0; c < 2; c++) {
-                float change = gates[i].y * fmaf(-decay, column_dot(state[c], x), values[i][column + c]);
+                float change = gates[i].y * fmaf(-decay, dots[c], values[i][column + c]);
                 UNROLL
                 for (int j = 0; j < N; j++)
                     state[c][j] = fmaf(x[j], change, decay * state[c][j]);
             }
             if (row < 0) continue;
             load_part(x, heads[i][0]);
-            float left = column_dot(state[0], x), right = column_dot(state[1], x);
+            column_dots(dots, state, x);
             uint32_t at = start + column + lane() % 8;
             if (lane() % 8 < 2 && at < a.width)
                 a.out[((size_t)(s.first_row + row) * a.value_heads + head) * a.width + at] =
-                    (lane() % 8 ? right : left) * out_scale;
+                    (lane() % 8 ? dots[1] : dots[0]) * out_scale;
         }
     }
     if (!s.tentative) store_state(saved, state);

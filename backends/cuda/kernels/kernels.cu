@@ -6,6 +6,8 @@
 #include "attend.cuh"
 #include "delta.cuh"
 #include "matmul_float.cuh"
+#include "matmul_fused.cuh"
 #include "matmul_integer.cuh"
 #include "pick.cuh"
+#include "prepare.cuh"
 #include "rows.cuh"

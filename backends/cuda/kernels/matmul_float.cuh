@@ -3,76 +3,80 @@
 
 #include "matmul.cuh"
 
-/* Eight floats as BF16, and what that rounding lost as BF16 again: 16 bits between them. */
-struct split_bf16 {
-    uint4 high, low;
-};
-
-DEVICE split_bf16 split(const float (&x)[8])
+/* What rounding eight floats to `high` lost, as BF16 again: 16 bits between them. */
+DEVICE uint4 rest_as_bf16(const float (&x)[8], uint4 high)
 {
-    uint4 high = pack_bf16(x);
     const uint32_t words[4] = {high.x, high.y, high.z, high.w};
     float rest[8];
     UNROLL
     for (int i = 0; i < 8; i++)
         rest[i] = x[i] - from_bf16((uint16_t)(words[i / 2] >> i % 2 * 16));
-    return {high, pack_bf16(rest)};
+    return pack_bf16(rest);
 }
 
-DEVICE void fetch_activations(float *to, const float *row, uint32_t at, uint32_t width)
+DEVICE void fetch_activations(float (&to)[8], const float *row, uint32_t at, uint32_t width)
 {
-    if (width % 4 == 0)
+    if (width % 4 == 0) {
         fetch_four<true>(to, row, at, width);
-    else
+        fetch_four<true>(to + 4, row, at + 4, width);
+    } else {
         fetch_four<false>(to, row, at, width);
+        fetch_four<false>(to + 4, row, at + 4, width);
+    }
 }
 
 /* Every type goes through the BF16 mma, whose range is that of a float. F16 weights split in two exactly. With F32
  * weights, both sides are split. */
+template <uint32_t TYPE, int N> DEVICE void multiply_slice_of(tile_sums (&y)[N], const float *in, const matmul_block &b)
+{
+    constexpr uint32_t SIZE = TYPE == SPRIG_F32 ? 4 : 2, ROW_BYTES = FLOAT_COLUMNS * SIZE, BYTES = TILE_ROWS * ROW_BYTES;
+    const matrix &m = b.is.weights;
+    uint32_t first = warp() * slice_tiles(m), end = min(first + slice_tiles(m), m.tiles_across), width = m.columns;
+    const uint8_t *tiles = m.tiles + (size_t)b.row_block * m.tiles_across * BYTES;
+    NO_UNROLL
+    for (uint32_t tile = first; tile < end; tile++) {
+        uint4 high[4], low[4];
+        if (tile + 2 < end) prefetch_l2(tiles + (size_t)(tile + 2) * BYTES + lane() * ROW_BYTES);
+        UNROLL
+        for (int p = 0; p < 4; p++) {
+            const uint8_t *from = tiles + (size_t)tile * BYTES + 8 * p * ROW_BYTES + 8 * SIZE * lane();
+            if (TYPE == SPRIG_BF16) {
+                high[p] = load_streaming(from);
+                continue;
+            }
+            float weights[8];
+            fetch_floats(weights, TYPE, from);
+            fetch_floats(weights + 4, TYPE, from + 4 * SIZE);
+            high[p] = pack_bf16(weights);
+            low[p] = rest_as_bf16(weights, high[p]);
+        }
+        UNROLL
+        for (uint32_t n = 0; n < N; n++) {
+            float activations[8];
+            size_t token = b.first_token + min(n * TILE_TOKENS + quad(), b.tokens - 1);
+            fetch_activations(activations, in + token * width, tile * FLOAT_COLUMNS + 8 * member(), width);
+            uint4 x = pack_bf16(activations);
+            tile_sums c = {}; /* Tensor cores truncate their sums, which would add up along a long row. */
+            if (TYPE == SPRIG_F32) mma_bf16_32(c, high, rest_as_bf16(activations, x));
+            if (TYPE != SPRIG_BF16) mma_bf16_32(c, low, x);
+            mma_bf16_32(c, high, x);
+            UNROLL
+            for (int i = 0; i < 8; i++)
+                y[n][i / 4][i % 4] += c[i / 4][i % 4];
+        }
+    }
+}
+
 template <int N> DEVICE void multiply_floats(const matmul_args &a)
 {
     matmul_block b = find_block(a, N * TILE_TOKENS);
     if (!b.tokens) return;
-    const matrix &m = b.is.weights;
+    const float *in = static_cast<const float *>(a.in);
     tile_sums y[N] = {};
-    uint32_t first = warp() * slice_tiles(m), end = min(first + slice_tiles(m), m.tiles_across);
-    NO_UNROLL
-    for (uint32_t tile = first; tile < end; tile++) {
-        uint32_t column = tile * FLOAT_COLUMNS + 8 * member();
-        split_bf16 w[4] = {};
-        if (tile + 2 < end) prefetch_l2(float_weight(m, b.row_block * TILE_ROWS + lane(), (tile + 2) * FLOAT_COLUMNS));
-        UNROLL
-        for (int p = 0; p < 4; p++) {
-            const uint8_t *from = float_weight(m, b.row_block * TILE_ROWS + quad() + 8 * p, column);
-            if (m.type == SPRIG_BF16) {
-                w[p].high = load_streaming(from);
-                continue;
-            }
-            float weights[8];
-            fetch_floats(weights, m.type, from);
-            fetch_floats(weights + 4, m.type, from + 4 * float_size(m.type));
-            w[p] = split(weights);
-        }
-        UNROLL
-        for (uint32_t n = 0; n < N; n++) {
-            size_t token = b.first_token + min(n * TILE_TOKENS + quad(), b.tokens - 1);
-            const float *row = static_cast<const float *>(a.in) + token * m.columns;
-            float activations[8];
-            fetch_activations(activations, row, column, m.columns);
-            fetch_activations(activations + 4, row, column + 4, m.columns);
-            split_bf16 x = split(activations);
-            UNROLL
-            for (int i = 0; i < 2; i++) {
-                /* Tensor cores truncate their sums, which would add up along a long row. */
-                float c[4] = {0, 0, 0, 0};
-                if (m.type == SPRIG_F32) mma_bf16_32(c, w[2 * i].high, w[2 * i + 1].high, x.low);
-                if (m.type != SPRIG_BF16) mma_bf16_32(c, w[2 * i].low, w[2 * i + 1].low, x.high);
-                mma_bf16_32(c, w[2 * i].high, w[2 * i + 1].high, x.high);
-                UNROLL
-                for (int j = 0; j < 4; j++)
-                    y[n][i][j] += c[j];
-            }
-        }
+    switch (b.is.weights.type) {
+    case SPRIG_F32: multiply_slice_of<SPRIG_F32>(y, in, b); break;
+    case SPRIG_F16: multiply_slice_of<SPRIG_F16>(y, in, b); break;
+    default: multiply_slice_of<SPRIG_BF16>(y, in, b); break;
     }
     store_slices(y, b);
 }
@@ -119,10 +123,12 @@ template <uint32_t ROWS, uint32_t IN_FLIGHT> DEVICE void multiply_thin(const mat
         }
     }
     UNROLL
-    for (uint32_t i = 0; i < TILE_TOKENS * ROWS; i++) {
-        if (i / ROWS >= b.tokens) break;
-        float sum = sum_across<WARP>(y[i / ROWS][i % ROWS]);
-        if (lane() == 0) slices[warp()][i] = sum;
+    for (uint32_t token = 0; token < TILE_TOKENS; token++) {
+        if (token >= b.tokens) break;
+        sum_across<WARP>(y[token]);
+        UNROLL
+        for (uint32_t i = 0; i < ROWS; i++)
+            if (lane() == 0) slices[warp()][token * ROWS + i] = y[token][i];
     }
     __syncthreads();
     uint32_t token = threadIdx.x / ROWS, row = b.row_block * ROWS + threadIdx.x % ROWS;

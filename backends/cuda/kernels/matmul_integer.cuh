@@ -54,7 +54,7 @@ DEVICE void add_group(tile_sums &y, const int (&dots)[2][4], const float (&scale
 
 /* 2 bits in groups of 128, with F16 scales and no offsets. */
 struct ternary_tile : tile_codes<2> {
-    enum { IN_FLIGHT = 4, OPERAND_BYTES = PLANE_BYTES + TOTALS_BYTES };
+    enum { IN_FLIGHT = 4, OPERAND_BYTES = PLANE_BYTES + TOTALS_BYTES, OPERAND_STEP = OPERAND_TILE_BYTES };
     uint2 packed_scales;
 
     static __device__ __forceinline__ uint32_t bytes(const matrix &)
@@ -68,31 +68,35 @@ struct ternary_tile : tile_codes<2> {
         packed_scales = fetch<uint2>(tile + PLANE_BYTES + 8 * quad());
     }
 
+    /* A lane's codes are at `codes` and `apart` bytes further. */
+    __device__ __forceinline__ void multiply_by(tile_sums &y, const uint8_t *codes, uint32_t apart, float4 totals) const
+    {
+        const float scales[4] = {from_f16((uint16_t)packed_scales.x), from_f16((uint16_t)(packed_scales.x >> 16)),
+                                 from_f16((uint16_t)packed_scales.y), from_f16((uint16_t)(packed_scales.y >> 16))};
+        uint4 a[2][4], left = load<uint4>(codes), right = load<uint4>(codes + apart);
+        const uint2 b[4] = {make_uint2(left.x, left.y), make_uint2(left.z, left.w), make_uint2(right.x, right.y),
+                            make_uint2(right.z, right.w)};
+        UNROLL
+        for (int i = 0; i < 8; i++)
+            a[i / 4][i % 4] = fragment(i / 4, i % 4);
+        int dots[2][4] = {};
+        mma_int8<false>(dots, a, b);
+        add_group<2>(y, dots, scales, 1, totals);
+    }
+
     /* By N operand tiles that are OPERAND_BYTES apart. */
     template <int N>
     __device__ __forceinline__ void multiply(tile_sums (&y)[N], const matrix &, const uint8_t *, const uint8_t *x) const
     {
-        const float scales[4] = {from_f16((uint16_t)packed_scales.x), from_f16((uint16_t)(packed_scales.x >> 16)),
-                                 from_f16((uint16_t)packed_scales.y), from_f16((uint16_t)(packed_scales.y >> 16))};
         UNROLL
-        for (int n = 0; n < N; n++, x += OPERAND_BYTES) {
-            int dots[2][4] = {};
-            UNROLL
-            for (int half = 0; half < 2; half++) {
-                uint4 b = load<uint4>(x + half * PLANE_BYTES / 2 + 16 * lane());
-                UNROLL
-                for (int i = 0; i < 4; i++)
-                    mma_int8<false>(dots[i % 2], fragment(i % 2, 2 * half + i / 2),
-                                    i / 2 ? make_uint2(b.z, b.w) : make_uint2(b.x, b.y));
-            }
-            add_group<2>(y[n], dots, scales, 1, load<float4>(x + PLANE_BYTES + 16 * member()));
-        }
+        for (int n = 0; n < N; n++, x += OPERAND_BYTES)
+            multiply_by(y[n], x + 16 * lane(), PLANE_BYTES / 2, load<float4>(x + PLANE_BYTES + 16 * member()));
     }
 };
 
 /* Any integer encoding, scaled every 32 columns, or every 16. */
 template <int BITS> struct general_tile : tile_codes<BITS> {
-    enum { IN_FLIGHT = 1, OPERAND_BYTES = OPERAND_TILE_BYTES };
+    enum { IN_FLIGHT = 1, OPERAND_BYTES = OPERAND_TILE_BYTES, OPERAND_STEP = OPERAND_TILE_BYTES };
 
     static __device__ __forceinline__ uint32_t bytes(const matrix &m)
     {
@@ -122,12 +126,12 @@ template <int BITS> struct general_tile : tile_codes<BITS> {
                 UNROLL
                 for (int n = 0; n < N; n++) {
                     const uint8_t *operand = x + n * OPERAND_BYTES;
-                    uint2 b = load<uint2>(operand + plane_offset(0, 32 * step) + 16 * lane());
-                    if (parts == 2) b = part ? make_uint2(0, b.y) : make_uint2(b.x, 0);
+                    const uint4 a[2][1] = {{this->fragment(0, step)}, {this->fragment(1, step)}};
+                    uint2 b[1] = {load<uint2>(operand + plane_offset(0, 32 * step) + 16 * lane())};
+                    if (parts == 2) b[0] = part ? make_uint2(0, b[0].y) : make_uint2(b[0].x, 0);
                     float4 totals = load<float4>(operand + PLANE_BYTES + (1 + step) * TOTALS_BYTES + 16 * member());
                     int dots[2][4] = {};
-                    mma_int8<BITS == 8>(dots[0], this->fragment(0, step), b);
-                    mma_int8<BITS == 8>(dots[1], this->fragment(1, step), b);
+                    mma_int8<BITS == 8>(dots, a, b);
                     add_group<BITS>(y[n], dots, scales, zero_code(m, BITS), totals);
                     UNROLL
                     for (int i = 0; i < 8; i++)
@@ -150,28 +154,42 @@ template <typename TILE, int COUNT>
 DEVICE void multiply_runs(tile_sums (&y)[1], const matrix &m, const uint8_t *&weights, const uint8_t *&x, int &left)
 {
     NO_UNROLL
-    for (; left >= COUNT; left -= COUNT, weights += COUNT * TILE::bytes(m), x += COUNT * OPERAND_TILE_BYTES) {
+    for (; left >= COUNT; left -= COUNT, weights += COUNT * TILE::bytes(m), x += COUNT * TILE::OPERAND_STEP) {
         TILE tiles[COUNT];
         UNROLL
         for (int i = 0; i < COUNT; i++)
             tiles[i].begin(m, weights + i * TILE::bytes(m), false);
         UNROLL
         for (int i = 0; i < COUNT; i++)
-            tiles[i].multiply(y, m, weights + i * TILE::bytes(m), x + i * OPERAND_TILE_BYTES);
+            tiles[i].multiply(y, m, weights + i * TILE::bytes(m), x + i * TILE::OPERAND_STEP);
     }
+}
+
+struct tile_run {
+    const uint8_t *weights;
+    uint32_t first, count;
+};
+
+template <typename TILE> DEVICE tile_run find_slice(const matrix &m, uint32_t row_tile, uint32_t slice)
+{
+    uint32_t first = min(slice * slice_tiles(m), m.tiles_across);
+    return {m.tiles + ((size_t)row_tile * m.tiles_across + first) * TILE::bytes(m), first,
+            min(slice_tiles(m), m.tiles_across - first)};
+}
+
+template <typename TILE> DEVICE void multiply_run(tile_sums (&y)[1], const matrix &m, tile_run run, const uint8_t *x)
+{
+    int left = (int)run.count;
+    x += run.first * TILE::OPERAND_STEP;
+    multiply_runs<TILE, TILE::IN_FLIGHT>(y, m, run.weights, x, left);
+    if (TILE::IN_FLIGHT > 1) multiply_runs<TILE, 1>(y, m, run.weights, x, left);
 }
 
 /* A block takes one tile of rows and one of tokens, with a warp for each slice. Nothing passes through shared memory
  * before the end. */
 template <typename TILE> DEVICE void multiply_slice(tile_sums (&y)[1], const matmul_args &a, const matmul_block &b)
 {
-    const matrix &m = b.is.weights;
-    uint32_t first = min(warp() * slice_tiles(m), m.tiles_across);
-    int left = (int)min(slice_tiles(m), m.tiles_across - first);
-    const uint8_t *weights = m.tiles + ((size_t)b.row_block * m.tiles_across + first) * TILE::bytes(m);
-    const uint8_t *x = operand_tiles(a, b) + first * OPERAND_TILE_BYTES;
-    multiply_runs<TILE, TILE::IN_FLIGHT>(y, m, weights, x, left);
-    if (TILE::IN_FLIGHT > 1) multiply_runs<TILE, 1>(y, m, weights, x, left);
+    multiply_run<TILE>(y, b.is.weights, find_slice<TILE>(b.is.weights, b.row_block, warp()), operand_tiles(a, b));
 }
 
 KERNEL(matmul_ternary, matmul_args, SLICE_THREADS, 4)

@@ -6,13 +6,15 @@
 #include <cuda_pipeline_primitives.h>
 #include <stdint.h>
 
+#define UNROLL _Pragma("unroll")
+#define NO_UNROLL _Pragma("unroll 1")
 #define DEVICE static __device__ __forceinline__
 #define SHARED(type, name, extent) __shared__ __align__(16) type name extent
 #define KERNEL(name, args, most_threads, least_blocks)                                                                 \
     extern "C" __global__ void __launch_bounds__(most_threads, least_blocks) name(const __grid_constant__ args a)
 
 /* c += a x b for 16 x 32 by 32 x 8 bytes. b is signed. */
-template <bool SIGNED> DEVICE void mma_int8(int (&c)[4], uint4 a, uint2 b)
+template <bool SIGNED> DEVICE void one_mma_int8(int (&c)[4], uint4 a, uint2 b)
 {
     if (SIGNED)
         asm volatile("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
@@ -27,12 +29,35 @@ template <bool SIGNED> DEVICE void mma_int8(int (&c)[4], uint4 a, uint2 b)
 }
 
 /* c += a x b for 16 x 16 by 16 x 8. */
-DEVICE void mma_bf16(float (&c)[4], uint4 a, uint2 b)
+DEVICE void one_mma_bf16(float (&c)[4], uint4 a, uint2 b)
 {
     asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
                  "{%0,%1,%2,%3};"
                  : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
                  : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y));
+}
+
+/* c[m] += a[m][k] x b[k], for each k in turn. These and the shuffle take several operands at once because the emulator
+ * pays for each call. */
+template <bool SIGNED, int M, int K> DEVICE void mma_int8(int (&c)[M][4], const uint4 (&a)[M][K], const uint2 (&b)[K])
+{
+    UNROLL
+    for (int i = 0; i < M * K; i++)
+        one_mma_int8<SIGNED>(c[i % M], a[i % M][i / M], b[i / M]);
+}
+
+template <int M, int K> DEVICE void mma_bf16(float (&c)[M][4], const uint4 (&a)[M][K], const uint2 (&b)[K])
+{
+    UNROLL
+    for (int i = 0; i < M * K; i++)
+        one_mma_bf16(c[i % M], a[i % M][i / M], b[i / M]);
+}
+
+template <int N> DEVICE void shuffle_xor(float (&theirs)[N], const float (&mine)[N], uint32_t mask)
+{
+    UNROLL
+    for (int i = 0; i < N; i++)
+        theirs[i] = __shfl_xor_sync(0xffffffffU, mine[i], mask);
 }
 
 /* For bytes that are read once, and must not push the activations out of L1. */
@@ -62,15 +87,15 @@ DEVICE void copy_async_wait()
     __pipeline_wait_prior(0);
 }
 
-template <typename T> DEVICE T shuffle_xor(T value, uint32_t mask)
-{
-    return __shfl_xor_sync(0xffffffffU, value, mask);
-}
-
 DEVICE uint32_t pack_bf16(float low, float high)
 {
     __nv_bfloat162_raw pair = __floats2bfloat162_rn(low, high);
     return pair.x | (uint32_t)pair.y << 16;
+}
+
+DEVICE uint4 pack_bf16(const float (&x)[8])
+{
+    return make_uint4(pack_bf16(x[0], x[1]), pack_bf16(x[2], x[3]), pack_bf16(x[4], x[5]), pack_bf16(x[6], x[7]));
 }
 
 DEVICE float from_f16(uint16_t bits)

@@ -1,4 +1,4 @@
-/* Ops that work on each row alone. blockIdx.y is the row; in embed and prepare a thread holds four values of it. */
+/* Ops that work on each row alone. blockIdx.y is the row; in embed, as in prepare, a thread holds four values of it. */
 #pragma once
 
 #include "common.cuh"
@@ -50,9 +50,11 @@ DEVICE void hadamard(float (&x)[4], uint32_t block, float4 *exchange)
     }
     uint32_t threads = block / 4;
     for (uint32_t mask = 1; mask < min(threads, (uint32_t)WARP); mask *= 2) {
+        float theirs[4], sign = lane() & mask ? -1.0F : 1.0F;
+        shuffle_xor(theirs, x, mask);
         UNROLL
         for (int i = 0; i < 4; i++)
-            x[i] = fmaf(x[i], lane() & mask ? -1.0F : 1.0F, shuffle_xor(x[i], mask));
+            x[i] = fmaf(x[i], sign, theirs[i]);
     }
     for (uint32_t stride = WARP; stride < threads; stride *= 8) {
         uint32_t end = min(8 * stride, threads), mine = threadIdx.x & (end - stride);
@@ -110,139 +112,6 @@ KERNEL(embed, embed_args, MOST_ROW_THREADS, 1)
     hadamard(x, a.hadamard, room);
     apply_signs(x, signs);
     store_four<false>(a.out + (size_t)blockIdx.y * m.columns, at, m.columns, x);
-}
-
-template <bool ALIGNED> DEVICE void fetch_sum(float (&x)[4], const prepare_args &a, uint32_t at, uint32_t end)
-{
-    size_t row = (size_t)blockIdx.y * a.width;
-    float residual[4];
-    fetch_four<ALIGNED>(x, a.in + row, at, end);
-    fetch_four<ALIGNED>(residual, a.residual ? a.residual + row : a.in, at, a.residual ? end : 0);
-    UNROLL
-    for (int i = 0; i < 4; i++)
-        x[i] += residual[i];
-}
-
-/* This thread's share of a run's sum of squares, if it is `thread` of `threads`. */
-template <bool ALIGNED, uint32_t IN_FLIGHT>
-DEVICE float squares_in_run(const prepare_args &a, uint32_t run, uint32_t thread, uint32_t threads)
-{
-    float sum = 0;
-    uint32_t end = (run + 1) * a.norm_width;
-    NO_UNROLL
-    for (uint32_t at = run * a.norm_width + 4 * thread; at < end; at += IN_FLIGHT * 4 * threads) {
-        float x[IN_FLIGHT][4];
-        UNROLL
-        for (uint32_t i = 0; i < IN_FLIGHT; i++)
-            fetch_sum<ALIGNED>(x[i], a, at + i * 4 * threads, end);
-        UNROLL
-        for (uint32_t i = 0; i < 4 * IN_FLIGHT; i++)
-            sum = fmaf(x[i / 4][i % 4], x[i / 4][i % 4], sum);
-    }
-    return sum;
-}
-
-/* Each block sums every run that it touches for itself, which costs less than another launch. */
-template <bool ALIGNED> DEVICE void normalise(float (&x)[4], const prepare_args &a, float *squares)
-{
-    uint32_t start = 4 * blockIdx.x * blockDim.x, first = start / a.norm_width;
-    uint32_t last = (min(start + 4 * blockDim.x, a.width) - 1) / a.norm_width, runs[4];
-    float gains[4];
-    UNROLL
-    for (uint32_t i = 0; i < 4; i++) {
-        uint32_t column = ALIGNED ? min(first_column(), a.width - 4) : min(first_column() + i, a.width - 1);
-        runs[i] = column / a.norm_width;
-        gains[i] = fetch<float>(a.gains + column % a.norm_width + (ALIGNED ? i : 0));
-    }
-    if (a.norm_width <= 8 * WARP) {
-        for (uint32_t run = first + warp(); run <= last; run += blockDim.x / WARP) {
-            float sum = sum_across<WARP>(squares_in_run<ALIGNED, 1>(a, run, lane(), WARP));
-            if (lane() == 0) squares[run - first] = sum;
-        }
-        __syncthreads();
-    } else {
-        for (uint32_t run = first; run <= last; run++) {
-            float sum = sum_over_block(squares_in_run < ALIGNED, ALIGNED ? 4 : 1 > (a, run, threadIdx.x, blockDim.x));
-            if (threadIdx.x == 0) squares[run - first] = sum;
-            __syncthreads();
-        }
-    }
-    UNROLL
-    for (int i = 0; i < 4; i++)
-        x[i] = gains[i] * x[i] * rsqrtf(__fdividef(squares[runs[i] - first], (float)a.norm_width) + a.epsilon);
-}
-
-/* A warp holds one token's part of an operand tile. */
-DEVICE void store_quantised(const float (&x)[4], const prepare_args &a)
-{
-    uint32_t tiles_across = divide_up(a.width, TILE_COLUMNS), across = first_column() / TILE_COLUMNS;
-    if (across >= tiles_across) return;
-    float largest = max_across<8>(fmaxf(fmaxf(fabsf(x[0]), fabsf(x[1])), fmaxf(fabsf(x[2]), fabsf(x[3]))));
-    for (uint32_t mask = 8; mask < a.group / 4; mask *= 2)
-        largest = fmaxf(largest, shuffle_xor(largest, mask));
-    uint32_t codes = 0, token = blockIdx.y % TILE_TOKENS;
-    float sum = 0, scale = largest / 127;
-    UNROLL
-    for (int i = 0; i < 4; i++) {
-        int code = quantise(x[i], largest);
-        codes |= (uint32_t)(code & 0xff) << 8 * i;
-        sum += fmaf(x[i], 0, (float)code); /* So that a value that is not finite shows in the product. */
-    }
-    uint8_t *tile = static_cast<uint8_t *>(a.operand) +
-                    ((size_t)(blockIdx.y / TILE_TOKENS) * tiles_across + across) * OPERAND_TILE_BYTES;
-    store(tile + plane_offset(token, 4 * lane()), codes);
-    uint8_t *totals = tile + PLANE_BYTES + 8 * token;
-    sum = sum_across<8>(sum);
-    if (lane() % 8 == 0) store(totals + (1 + lane() / 8) * TOTALS_BYTES, make_float2(scale, sum));
-    sum += shuffle_xor(sum, 8);
-    sum += shuffle_xor(sum, 16);
-    if (lane() == 0) store(totals, make_float2(scale, sum));
-}
-
-DEVICE void prefetch_upcoming(const prepare_args &a)
-{
-    uint32_t working = divide_up(a.width, 4 * blockDim.x), spare = gridDim.x - working;
-    uint32_t block = blockIdx.y * spare + blockIdx.x - working, threads = gridDim.y * spare * blockDim.x;
-    NO_UNROLL
-    for (uint32_t at = 64 * (block * blockDim.x + threadIdx.x); at < a.upcoming_bytes; at += 64 * threads)
-        prefetch_l2(a.upcoming + at);
-}
-
-template <bool ALIGNED> DEVICE void prepare_row(const prepare_args &a)
-{
-    SHARED(float4, room, [MOST_ROW_THREADS]);
-    if (4 * blockIdx.x * blockDim.x >= a.width) return prefetch_upcoming(a);
-    if (blockIdx.y >= rows_now(a.rows)) return;
-    uint32_t at = first_column();
-    size_t row = (size_t)blockIdx.y * a.width;
-    float x[4], gate[4];
-    fetch_sum<ALIGNED>(x, a, at, a.width);
-    fetch_four<ALIGNED>(gate, a.gate ? a.gate + row : a.in, at, a.gate ? a.width : 0);
-    uint32_t signs = fetch_signs(a.signs, at, a.width);
-    const float sum[4] = {x[0], x[1], x[2], x[3]};
-    if (a.norm_width) normalise<ALIGNED>(x, a, reinterpret_cast<float *>(room));
-    if (a.sum) store_four<ALIGNED>(a.sum + row, at, a.width, sum);
-    UNROLL
-    for (int i = 0; i < 4; i++)
-        if (a.gate) x[i] *= sigmoid(gate[i]) * (a.gate_kind == SPRIG_GATE_SILU ? gate[i] : 1);
-    if (a.plain) store_four<ALIGNED>(a.plain + row, at, a.width, x);
-    if (!a.operand) return;
-    apply_signs(x, signs);
-    hadamard(x, a.hadamard, room);
-    if (a.group)
-        store_quantised(x, a);
-    else
-        store_four<ALIGNED>(static_cast<float *>(a.operand) + row, at, a.width, x);
-}
-
-KERNEL(prepare, prepare_args, MOST_ROW_THREADS, 1)
-{
-    prepare_row<true>(a);
-}
-
-KERNEL(prepare_unaligned, prepare_args, MOST_ROW_THREADS, 1)
-{
-    prepare_row<false>(a);
 }
 
 KERNEL(join, join_args, COPY_THREADS, 1)
