@@ -22,7 +22,10 @@ function(emulate target source)
     set(options -std=c++17 -include ${CMAKE_CURRENT_SOURCE_DIR}/intrinsics.h -fvisibility=hidden ${fast}
         -fno-math-errno -fno-exceptions -Wno-unknown-pragmas -O2)
     if(SPRIG_SANITIZE)
-        list(APPEND options -g1)
+        # These checks of pointers would keep every local array in memory. ASan, the guard pages and the emulator's own
+        # check of alignment see the same faults.
+        list(APPEND options -g1 -fno-sanitize=null,alignment,object-size,pointer-overflow
+            -fno-sanitize-address-use-after-scope)
     endif()
     set_source_files_properties(${source} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "${options}")
 endfunction()

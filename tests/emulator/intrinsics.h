@@ -14,34 +14,18 @@
 #define UNROLL _Pragma("GCC unroll 64")
 #define NO_UNROLL
 
-/* These never change while a thread runs. Read this way, they need not be read again after each store. */
-template <typename T, size_t OFFSET> DEVICE T machine_constant()
-{
-    T value;
-    __asm__("mov machine+%c1(%%rip), %0" : "=r"(value) : "i"(OFFSET));
-    return value;
-}
-
-#define MACHINE_CONSTANT(type, field) machine_constant<type, offsetof(machine_state, field)>()
-#define MACHINE_EXTENT(field) \
-    (extent{MACHINE_CONSTANT(uint32_t, field.x), MACHINE_CONSTANT(uint32_t, field.y), MACHINE_CONSTANT(uint32_t, field.z)})
-
-DEVICE fiber *this_fiber()
-{
-    return MACHINE_CONSTANT(fiber *, running);
-}
-
-DEVICE uint32_t this_thread()
-{
-    uint32_t thread;
-    __asm__("mov %c2(%1), %0" : "=r"(thread) : "r"(this_fiber()), "i"(offsetof(fiber, thread)));
-    return thread;
-}
+/* These never change while a thread runs. As calls of pure functions, they are read once and not after each store. */
+#define PER_THREAD(type, name, value) \
+    [[maybe_unused]] __attribute__((const, noinline, no_sanitize("address", "undefined"))) static type name() { return value; }
+PER_THREAD(uint32_t, this_thread, machine.running->thread)
+PER_THREAD(uint32_t, block_threads, machine.threads)
+PER_THREAD(uint32_t, block_x, machine.block.x)
+PER_THREAD(uint32_t, block_y, machine.block.y)
 
 #define threadIdx (extent{this_thread(), 0, 0})
-#define blockDim (extent{MACHINE_CONSTANT(uint32_t, threads), 1, 1})
-#define blockIdx MACHINE_EXTENT(block)
-#define gridDim MACHINE_EXTENT(grid_size)
+#define blockDim (extent{block_threads(), 1, 1})
+#define blockIdx (extent{block_x(), block_y(), machine.block.z})
+#define gridDim (machine.grid_size)
 
 /* One block runs at a time, so shared memory is static. The first thread to get here poisons it. */
 #define SHARED(type, name, extent)                                                                                     \
@@ -57,7 +41,6 @@ DEVICE uint32_t this_thread()
     [[maybe_unused]] static const bool name##_registered = (machine_register(&name##_kernel), true);                   \
     static void name##_body(const args &a)
 
-/* Aligned as CUDA's are, so that UBSan sees a load that a card would refuse. */
 template <typename T> struct alignas(8) two {
     T x, y;
 };
@@ -103,10 +86,34 @@ DEVICE void copy_async_wait() { machine_copy_wait(); }
 DEVICE void prefetch_l2(const void *from) { (void)*static_cast<const volatile char *>(from); }
 /* clang-format on */
 
-template <typename T> DEVICE T __ldg(const T *from)
+template <typename T> DEVICE T load(const void *from)
 {
     if ((uintptr_t)from % sizeof(T)) machine_refuse_misaligned();
-    return *from;
+    T value;
+    if constexpr (sizeof(T) == 16) { /* In one piece, which a sanitizer checks once. */
+        typedef decltype(value.x) whole __attribute__((vector_size(16)));
+        whole v = *static_cast<const whole *>(from);
+        value = {v[0], v[1], v[2], v[3]};
+    } else {
+        value = *static_cast<const T *>(from);
+    }
+    return value;
+}
+
+template <typename T> DEVICE void store(void *to, T value)
+{
+    if ((uintptr_t)to % sizeof(T)) machine_refuse_misaligned();
+    if constexpr (sizeof(T) == 16) {
+        typedef decltype(value.x) whole __attribute__((vector_size(16)));
+        *static_cast<whole *>(to) = whole{value.x, value.y, value.z, value.w};
+    } else {
+        *static_cast<T *>(to) = value;
+    }
+}
+
+template <typename T> DEVICE T __ldg(const T *from)
+{
+    return load<T>(from);
 }
 
 #define __ldcg __ldg
@@ -145,18 +152,32 @@ DEVICE uint4 pack_bf16(const float (&x)[8])
     return {words[0], words[1], words[2], words[3]};
 }
 
+/* For the machine's own memory: sanitizers do not look inside assembly. */
+template <typename T> DEVICE void put(void *to, T value)
+{
+    if constexpr (sizeof(T) == 16) __asm__("vmovups %1, %0" : "=m"(*static_cast<T *>(to)) : "x"(value));
+    if constexpr (sizeof(T) == 4) __asm__("vmovd %1, %0" : "=m"(*static_cast<T *>(to)) : "x"(value));
+    if constexpr (sizeof(T) == 8) __asm__("vmovq %1, %0" : "=m"(*static_cast<T *>(to)) : "x"(value));
+}
+
+template <typename T> DEVICE T get(const void *from)
+{
+    T value;
+    if constexpr (sizeof(T) == 16) __asm__("vmovups %1, %0" : "=x"(value) : "m"(*static_cast<const T *>(from)));
+    if constexpr (sizeof(T) == 4) __asm__("vmovd %1, %0" : "=x"(value) : "m"(*static_cast<const T *>(from)));
+    return value;
+}
+
 template <int N> DEVICE void shuffle_xor(float (&theirs)[N], const float (&mine)[N], uint32_t mask)
 {
     static_assert(N <= MOST_SHUFFLED);
-    uint32_t side = this_fiber()->side ^= 1;
     UNROLL
     for (int i = 0; i < N; i++)
-        this_fiber()->offered[side][i] = mine[i];
+        put(&machine.offered[i][this_thread() % LANES], mine[i]);
     MACHINE_JOIN(REQUEST(STEP_SHUFFLE, N, 0));
-    const float *offered = machine.fibers[this_thread() ^ mask % LANES].offered[side];
     UNROLL
     for (int i = 0; i < N; i++)
-        theirs[i] = offered[i];
+        theirs[i] = get<float>(&machine.shuffled[i][(this_thread() ^ mask) % LANES]);
 }
 
 template <machine_step STEP, typename T, int M, int K>
@@ -164,23 +185,24 @@ DEVICE void mma(T (&c)[M][4], const uint4 (&a)[M][K], const uint2 (&b)[K])
 {
     static_assert(M <= MOST_DOWN && K <= MOST_ACROSS);
     typedef T sums __attribute__((vector_size(16)));
+    typedef uint32_t pair __attribute__((vector_size(8)));
     mma_operands &operands = machine.operands;
     uint32_t lane = this_thread() % LANES;
     UNROLL
     for (int i = 0; i < M * K; i++) {
         uint4 fragment = a[i / K][i % K];
-        *(__v4su *)operands.a[i / K][i % K][lane] = __v4su{fragment.x, fragment.y, fragment.z, fragment.w};
+        put(operands.a[i / K][i % K][lane], __v4su{fragment.x, fragment.y, fragment.z, fragment.w});
     }
     UNROLL
     for (int k = 0; k < K; k++)
-        *(uint2 *)operands.b[k][lane] = b[k];
+        put(operands.b[k][lane], pair{b[k].x, b[k].y});
     UNROLL
     for (int m = 0; m < M; m++)
-        *(sums *)operands.c[m][lane] = sums{c[m][0], c[m][1], c[m][2], c[m][3]};
+        put(operands.c[m][lane], sums{c[m][0], c[m][1], c[m][2], c[m][3]});
     MACHINE_JOIN(REQUEST(STEP, M, K));
     UNROLL
     for (int m = 0; m < M; m++) {
-        sums result = *(sums *)operands.c[m][lane];
+        sums result = get<sums>(operands.c[m][lane]);
         c[m][0] = result[0], c[m][1] = result[1], c[m][2] = result[2], c[m][3] = result[3];
     }
 }

@@ -73,7 +73,10 @@ static machine_step run_warp(uint32_t first, bool backwards)
         if (fault) return STEP_EXIT;
         machine_step step = request & 0xff;
         if (step <= STEP_BARRIER) return step;
-        if (step != STEP_SHUFFLE) multiply_fragments(&machine.operands, step, request >> 8 & 0xff, request >> 16);
+        uint32_t down = request >> 8 & 0xff;
+        if (step != STEP_SHUFFLE) multiply_fragments(&machine.operands, step, down, request >> 16);
+        for (uint32_t i = 0; step == STEP_SHUFFLE && i < down; i++)
+            memcpy(machine.shuffled[i], machine.offered[i], sizeof machine.offered[i]);
     }
 }
 

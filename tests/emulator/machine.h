@@ -53,13 +53,12 @@ typedef struct fiber {
     void (*resume)(void);
     struct fiber *next; /* The next lane, or the scheduler. */
     uint32_t request, thread, copy_count;
-    /* Lanes that run first offer their next values before the last has read these, so there are two sides. */
-    uint32_t side;
-    float offered[2][MOST_SHUFFLED];
 } fiber;
 
 typedef struct machine_state {
     mma_operands operands;
+    /* Lanes that run first offer their next values before the last has read these, so a shuffle makes a copy. */
+    float offered[MOST_SHUFFLED][LANES], shuffled[MOST_SHUFFLED][LANES];
     fiber *running;
     extent block, grid_size;
     uint32_t threads;

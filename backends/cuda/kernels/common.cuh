@@ -23,20 +23,10 @@ DEVICE uint32_t member()
     return lane() % 4;
 }
 
-template <typename T> DEVICE T load(const void *from)
-{
-    return *static_cast<const T *>(from);
-}
-
 /* From global memory that nothing writes during this launch. */
 template <typename T> DEVICE T fetch(const void *from)
 {
     return __ldg(static_cast<const T *>(from));
-}
-
-template <typename T> DEVICE void store(void *to, T value)
-{
-    *static_cast<T *>(to) = value;
 }
 
 DEVICE void unpack(float *to, float4 v)

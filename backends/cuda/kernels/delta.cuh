@@ -122,11 +122,11 @@ template <int N> DEVICE void column_dots(float (&dots)[2], const float (&columns
     sum_across<8>(dots);
 }
 
-template <int N> DEVICE void store_state(float4 *to, const float (&state)[2][N])
+template <int N> DEVICE void store_state(float *to, const float (&state)[2][N])
 {
     UNROLL
     for (int i = 0; i < 2 * N; i += 4)
-        to[i / 4 * DELTA_THREADS] = pack(state[i / N] + i % N);
+        store(to + i * DELTA_THREADS, pack(state[i / N] + i % N));
 }
 
 template <int WIDTH> DEVICE void run_delta(const delta_args &a)
@@ -145,11 +145,11 @@ template <int WIDTH> DEVICE void run_delta(const delta_args &a)
     float *layer = a.layer + s.slot * a.slot_floats, *logs = layer + a.state_floats;
     delta_rows in = {a, nullptr, s.first_row, (2 * a.key_heads + a.value_heads) * a.width};
     if (s.position) in.old_log = logs + (1 - s.log) * a.log_floats + (a.taps - 1 + kept) * in.log_width();
-    float4 *saved = reinterpret_cast<float4 *>(layer + (size_t)blockIdx.x * WIDTH * DELTA_COLUMNS) + threadIdx.x;
+    float *saved = layer + (size_t)blockIdx.x * WIDTH * DELTA_COLUMNS + 4 * threadIdx.x;
     float state[2][N];
     UNROLL
     for (int i = 0; i < 2 * N; i += 4)
-        unpack(state[i / N] + i % N, s.position ? saved[i / 4 * DELTA_THREADS] : make_float4(0, 0, 0, 0));
+        unpack(state[i / N] + i % N, s.position ? load<float4>(saved + i * DELTA_THREADS) : make_float4(0, 0, 0, 0));
     write_log(logs + s.log * a.log_floats, in, s); /* While the state is on its way. */
 
     float out_scale = rsqrtf((float)a.width);

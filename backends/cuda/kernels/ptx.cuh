@@ -1,4 +1,4 @@
-/* Everything that only nvcc can compile. The emulator has its own body for each. */
+/* Everything for which the emulator has a body of its own. */
 #pragma once
 
 #include <cuda_bf16.h>
@@ -58,6 +58,17 @@ template <int N> DEVICE void shuffle_xor(float (&theirs)[N], const float (&mine)
     UNROLL
     for (int i = 0; i < N; i++)
         theirs[i] = __shfl_xor_sync(0xffffffffU, mine[i], mask);
+}
+
+/* Every access through a pointer of another type is one of these, or an __ldg, so that the emulator can check it. */
+template <typename T> DEVICE T load(const void *from)
+{
+    return *static_cast<const T *>(from);
+}
+
+template <typename T> DEVICE void store(void *to, T value)
+{
+    *static_cast<T *>(to) = value;
 }
 
 /* For bytes that are read once, and must not push the activations out of L1. */
