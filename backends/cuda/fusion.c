@@ -51,7 +51,8 @@ static bool any_shares_with(const sprig_executable *e, const sprig_value_id *ids
     const sprig_value *value = value_of(e, id);
     for (size_t i = 0; i < count; i++) {
         const sprig_value *other = value_of(e, ids[i]);
-        if (ids[i] && ids[i] != id && other->buffer == value->buffer && (value->buffer || other->storage == value->storage))
+        if (ids[i] && ids[i] != id && other->buffer == value->buffer &&
+            (value->buffer || other->storage == value->storage))
             return true;
     }
     return false;

@@ -1,5 +1,5 @@
-/* Each op as launches: one, or two for attention, or a share in a fused one. The bucket chooses between kernels that give the same bits, and
- * whatever does change the bits is chosen by shapes alone. */
+/* Each op as launches: one, or two for attention, or a share in a fused one. The bucket chooses between kernels that
+ * give the same bits, and whatever does change the bits is chosen by shapes alone. */
 #include "executable.h"
 
 #include <math.h>
@@ -8,7 +8,7 @@ enum {
     PREFETCH_BLOCK_BYTES = 32 << 10,
     MOST_NARROW_ROWS = 32,
     LEAST_FUSED_BYTES = 32 << 10, /* Of weights, for a block to be worth its preparing. */
-    ATTEND_BLOCKS = 48, /* For one row. An RTX 3060 holds them all at once. */
+    ATTEND_BLOCKS = 48,           /* For one row. An RTX 3060 holds them all at once. */
     MOST_SPLITS = 24,
     LEAST_SPLITS = 4,
     MOST_SPLIT_ROWS = 64,
@@ -97,20 +97,20 @@ static uint32_t plan_prefetch(const site *s, sprig_value_id operand, prepare_arg
 static prepare_args describe_prepare(const site *s, const sprig_prepare_op *op, const op_constants *constants)
 {
     return (prepare_args){.rows = rows_of(s, op->in),
-                         .in = address_of(s, op->in),
-                         .residual = address_of(s, op->residual),
-                         .gate = address_of(s, op->gate),
-                         .gains = constants->arrays[0],
-                         .signs = constants->arrays[1],
-                         .sum = address_of(s, op->sum),
-                         .plain = address_of(s, op->plain),
-                         .operand = address_of(s, op->operand),
-                         .width = width_of(s, op->in),
-                         .norm_width = op->norm_width,
-                         .gate_kind = op->gate_kind,
-                         .hadamard = op->rotation.block,
-                         .group = op->operand ? value_of(s->e, op->operand)->group : 0,
-                         .epsilon = op->epsilon};
+                          .in = address_of(s, op->in),
+                          .residual = address_of(s, op->residual),
+                          .gate = address_of(s, op->gate),
+                          .gains = constants->arrays[0],
+                          .signs = constants->arrays[1],
+                          .sum = address_of(s, op->sum),
+                          .plain = address_of(s, op->plain),
+                          .operand = address_of(s, op->operand),
+                          .width = width_of(s, op->in),
+                          .norm_width = op->norm_width,
+                          .gate_kind = op->gate_kind,
+                          .hadamard = op->rotation.block,
+                          .group = op->operand ? value_of(s->e, op->operand)->group : 0,
+                          .epsilon = op->epsilon};
 }
 
 static void launch_prepare(const site *s, const sprig_prepare_op *op)

@@ -116,15 +116,16 @@ sprig_status executable_allocate(sprig_device *d, sprig_executable *e, sprig_err
     const sprig_program *p = e->program;
     size_t pages = (size_t)p->max_segments * divide_up(p->max_positions, SPRIG_PAGE_ROWS);
     size_t pass_bytes = pages_offset(p) + pages * sizeof(uint32_t);
-    size_t most_owned =
-        1 + p->storage_count + p->value_count + (p->op_count * sizeof(op_constants) + sizeof(workspace)) / sizeof(void *);
+    size_t most_owned = 1 + p->storage_count + p->value_count +
+                        (p->op_count * sizeof(op_constants) + sizeof(workspace)) / sizeof(void *);
     e->host_pass = malloc(pass_bytes);
     e->owned = calloc(most_owned, sizeof *e->owned);
     e->storages = calloc(p->storage_count + 1, sizeof *e->storages);
     e->constants = calloc(p->op_count + 1, sizeof *e->constants);
     e->fusions = calloc(p->op_count + 1, sizeof *e->fusions);
     e->moved = calloc(p->value_count + 1, sizeof *e->moved);
-    if (!e->host_pass || !e->owned || !e->storages || !e->constants || !e->fusions || !e->moved) return out_of_memory(err);
+    if (!e->host_pass || !e->owned || !e->storages || !e->constants || !e->fusions || !e->moved)
+        return out_of_memory(err);
     choose_fusions(e);
 
     allocator a = {d, e, SPRIG_OK, err};

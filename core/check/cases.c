@@ -133,6 +133,20 @@ static void build_mixed_matmul(trial *t, const check_case *c)
         trial_output(t, multiply(t, trial_tensor(t, c->rows + 7 * i, c->width, encodings[i]), x));
 }
 
+/* How a delta layer starts, which a backend may run as one. The square product shares memory with the norm's input. */
+static void build_projections(trial *t, const check_case *c)
+{
+    sprig_value_id half = floats(t, c->width / 2, plain_row);
+    sprig_prepare_op norm = {.norm_width = c->width, .epsilon = 1e-2F};
+    norm.in = graph_join(t->g, half, floats(t, c->width / 2, uneven_row));
+    norm.gains = trial_floats(t, c->width, 1, 0.5F);
+    sprig_value_id x = graph_prepare(t->g, "norm", norm);
+    sprig_value_id square = multiply(t, trial_tensor(t, c->width, c->width, c->encoding), x);
+    trial_output(t, multiply(t, trial_tensor(t, c->rows, c->width, (sprig_encoding){.type = SPRIG_F32}), x));
+    trial_output(t, multiply(t, trial_tensor(t, 5, c->width, (sprig_encoding){.type = SPRIG_F32}), x));
+    trial_output(t, graph_join(t->g, square, half));
+}
+
 /* Two runs of rows, one of them the short last one, are replaced by another matrix's. */
 static void build_reload(trial *t, const check_case *c)
 {
@@ -264,6 +278,8 @@ const check_case check_cases[] = {
     {"matmul: 8 bits in 16s", build_matmul, FULL, 21, QUANTISED, .width = 288, .rows = 31, INTEGERS(8, F32, false, 16)},
     {"matmul: 8 bits in 64s with offsets", build_matmul, FULL, 21, QUANTISED, .width = 320, .rows = 65, INTEGERS(8, F16, true, 64)},
     {"matmul: four encodings at once", build_mixed_matmul, QUICK, 12, QUANTISED, .width = 256, .rows = 30},
+    {"matmul: ternary and float of one norm", build_projections, QUICK, 4, QUANTISED, .width = 640, .rows = 4, TERNARY},
+    {"matmul: ternary and float of one norm, 2560 wide", build_projections, FULL, 4, QUANTISED, .width = 2560, .rows = 32, TERNARY},
     {"matmul: F32", build_matmul, QUICK, 21, FLOATS, .width = 203, .rows = 37, FLOAT(F32)},
     {"matmul: F32, 2048 wide", build_matmul, FULL, 70, FLOATS, .width = 2048, .rows = 16, FLOAT(F32)},
     {"matmul: F16", build_matmul, QUICK, 21, HALVES, .width = 99, .rows = 100, FLOAT(F16)},

@@ -70,10 +70,10 @@ def test_check_fails_noise(tied, tmp_path):
     assert done.stderr.startswith(f"sprig: {model}: reads as noise")
 
 
-def test_a_row_that_is_not_finite_leaves_earlier_rows_alone(tmp_path):
+def test_a_row_that_is_not_finite_leaves_earlier_rows_alone(backend, tmp_path):
     network = Network(qwen35(tied=False))
     network.tensors["token_embd.weight"][500] = np.nan
     model, tokens = write_checkpoint(network, tmp_path), tmp_path / "tokens.txt"
     tokens.write_text("1 2 3 4 5 6 500 7")
-    wide, narrow = (logits(model, tokens, tmp_path, "--chunk", chunk) for chunk in (8, 1))
+    wide, narrow = (logits(model, tokens, tmp_path, *backend, "--chunk", chunk) for chunk in (8, 1))
     assert np.isfinite(wide[:6]).all() and wide[:6].tobytes() == narrow[:6].tobytes() and np.isnan(wide[6:]).all()

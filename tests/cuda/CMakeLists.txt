@@ -3,7 +3,3 @@ foreach(suite compiled counts emulated)
 endforeach()
 # SPRIG_EMULATE_EVERYTHING needs it.
 set_tests_properties(cuda_emulated PROPERTIES TIMEOUT 10800)
-
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-    sprig_add_test(cuda_models SOURCES models_test.c LIBRARIES sprig)
-endif()

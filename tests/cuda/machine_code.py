@@ -10,6 +10,7 @@ from pathlib import Path
 
 TERNARY_TILE_BYTES = 1088
 IMMA_PER_TILE = 8
+TERNARY_DECODE = ("matmul_fused", "matmul_ternary")
 
 
 @dataclass
@@ -27,12 +28,19 @@ class Kernel:
         return [(int(jump[1], 16), at) for jump, at in jumps if jump and int(jump[1], 16) < at]
 
     def ternary_costs(self) -> list[float]:
-        """Warp instructions per weight byte, in each loop that multiplies."""
+        """Warp instructions per weight byte, in each innermost loop that multiplies."""
+        loops = [loop for loop in self.loops() if self.count("IMMA", *loop)]
         return [
-            sum(first <= at <= last for at in self.code) / (products / IMMA_PER_TILE * TERNARY_TILE_BYTES)
-            for first, last in self.loops()
-            if (products := self.count("IMMA", first, last))
+            sum(first <= at <= last for at in self.code)
+            / (self.count("IMMA", first, last) / IMMA_PER_TILE * TERNARY_TILE_BYTES)
+            for first, last in loops
+            if not any(first <= other[0] and other[1] <= last for other in loops if other != (first, last))
         ]
+
+    def most_loads_in_flight(self) -> int:
+        """The longest run of global loads with no branch or tensor-core instruction among them."""
+        runs = re.split(r"\b(?:BRA|[HI]MMA)\b", " ".join(self.code.values()))
+        return max(len(re.findall(r"\bLDG\.\S*CONSTANT", run)) for run in runs)
 
 
 def search_path(fatbin: Path) -> str:
@@ -62,8 +70,9 @@ def main(fatbin: str, architecture: str = "sm_86") -> None:
     print("kernel                registers  stack  instructions  IMMA  HMMA")
     for name, k in sorted(kernels.items()):
         print(f"{name:22}{k.registers:9}{k.stack_bytes:7}{len(k.code):14}{k.count('IMMA'):6}{k.count('HMMA'):6}")
-    costs = ", ".join(f"{cost:.3f}" for cost in kernels["matmul_ternary"].ternary_costs())
-    print(f"warp instructions per weight byte in the ternary decode loops: {costs}")
+    for name in TERNARY_DECODE:
+        costs = ", ".join(f"{cost:.3f}" for cost in kernels[name].ternary_costs())
+        print(f"warp instructions per weight byte in the loops of {name}: {costs}")
 
 
 if __name__ == "__main__":

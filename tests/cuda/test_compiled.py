@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from harness import BUILD, MODEL, ROOT, SANITIZED, failure, report
-from machine_code import can_read, dump, read_kernels
+from machine_code import TERNARY_DECODE, can_read, dump, read_kernels
 
 FATBIN = BUILD / "cuda-kernels.fatbin"
 HERE = Path(__file__).parent
@@ -31,6 +31,7 @@ def kernels():
 def test_matmuls_and_attention_use_tensor_cores(kernels):
     for prefix, opcode, count in [
         ("matmul_ternary", "IMMA", 2),
+        ("matmul_fused", "IMMA", 1),
         ("matmul_integer", "IMMA", 2),
         ("matmul_float", "HMMA", 2),
         ("attend", "HMMA", 6),
@@ -44,9 +45,18 @@ def test_no_kernel_spills(kernels):
     assert [name for name, k in kernels.items() if k.stack_bytes or k.count("(STL|LDL)")] == []
 
 
-def test_the_ternary_loop_is_lean(kernels):
-    costs = kernels["matmul_ternary"].ternary_costs()
+@pytest.mark.parametrize("name", TERNARY_DECODE)
+def test_the_ternary_loop_is_lean(name, kernels):
+    costs = kernels[name].ternary_costs()
     assert costs and all(0.04 < cost <= 0.11 for cost in costs), costs
+
+
+@pytest.mark.parametrize(
+    ("name", "least"),
+    [("matmul_fused", 8), ("matmul_ternary", 8), ("attend_bf16", 8), ("attend_int8", 16), ("delta_128", 32)],
+)
+def test_loads_start_together(name, least, kernels):
+    assert kernels[name].most_loads_in_flight() >= least
 
 
 def test_every_architecture_is_there_with_ptx(kernels):

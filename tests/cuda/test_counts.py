@@ -48,8 +48,8 @@ def test_a_plain_token_is_one_graph_and_one_wait(prompt_tokens, dry, tmp_path):
     names = [name for name, _ in launches(rounds[-1])]
     # Each layer has one mixer, so there is a layer's worth of launches from one to the next.
     mixers = [i for i, name in enumerate(names) if name.startswith(("delta", "attend"))]
-    assert len(mixers) == LAYERS and max(after - before for before, after in pairwise(mixers)) <= 10
-    assert len(names) <= 10 * LAYERS + 6
+    assert len(mixers) == LAYERS and max(after - before for before, after in pairwise(mixers)) <= 6
+    assert len(names) == 131  # The figure in docs/cuda.md.
     assert_fills_the_card(rounds)
 
 
@@ -61,6 +61,10 @@ def test_a_speculative_round_is_one_wait(dry, tmp_path):
     # Closing waits for the drafter's upkeep after the last round.
     assert passes[:-1] == [1] * (len(rounds) - 1), "the host waited without a pass of the model"
     assert max(events.count("graph") for events in rounds) >= 4
+    for events in rounds:
+        mixers = [i for i, (name, _) in enumerate(launches(events)) if name.startswith(("delta", "attend"))]
+        first = next((n for n, i in enumerate(mixers) if launches(events)[i][0].startswith("delta")), 0)
+        assert all(after - before <= 10 for before, after in pairwise(mixers[first : first + LAYERS]))
     assert_fills_the_card(rounds)
 
 

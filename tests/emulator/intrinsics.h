@@ -14,9 +14,12 @@
 #define UNROLL _Pragma("GCC unroll 64")
 #define NO_UNROLL
 
-/* These never change while a thread runs. As calls of pure functions, they are read once and not after each store. */
-#define PER_THREAD(type, name, value) \
-    [[maybe_unused]] __attribute__((const, noinline, no_sanitize("address", "undefined"))) static type name() { return value; }
+/* These never change while a thread runs. As calls of const functions, they are read once and not after each store. */
+#define PER_THREAD(type, name, value)                                                                                  \
+    [[maybe_unused]] __attribute__((const, noinline, no_sanitize("address", "undefined"))) static type name()          \
+    {                                                                                                                  \
+        return value;                                                                                                  \
+    }
 PER_THREAD(uint32_t, this_thread, machine.running->thread)
 PER_THREAD(uint32_t, block_threads, machine.threads)
 PER_THREAD(uint32_t, block_x, machine.block.x)

@@ -67,8 +67,8 @@ static machine_step run_warp(uint32_t first, bool backwards)
     for (;;) {
         MACHINE_JOIN(0);
         uint32_t request = lanes[0].request, differences = 0;
-        _Pragma("GCC unroll 32") for (uint32_t lane = 1; lane < LANES; lane++)
-            differences |= lanes[lane].request ^ request;
+        _Pragma("GCC unroll 32") for (uint32_t lane = 1; lane < LANES; lane++) differences |=
+            lanes[lane].request ^ request;
         if (differences) complain("has lanes that diverge at a barrier, shuffle or mma");
         if (fault) return STEP_EXIT;
         machine_step step = request & 0xff;

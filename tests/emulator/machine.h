@@ -69,20 +69,21 @@ extern __attribute__((visibility("hidden"))) machine_state machine;
 
 /* Sleeps until the rest of the warp has made its request. It is a jump and not a call, since a return into another
  * fiber would be mispredicted, and it saves only the registers that the compiler finds in use. */
-#define MACHINE_JOIN(what) \
-    __asm__ volatile("mov machine+%c[at_running](%%rip), %%rax\n" \
-                     "movl %[request], %c[at_request](%%rax)\n" \
-                     "lea 1f(%%rip), %%rcx\n" \
-                     "mov %%rsp, (%%rax); mov %%rbp, 8(%%rax); mov %%rcx, 16(%%rax)\n" \
-                     "mov 24(%%rax), %%rax\n" \
-                     "mov %%rax, machine+%c[at_running](%%rip)\n" \
-                     "mov (%%rax), %%rsp; mov 8(%%rax), %%rbp; notrack jmp *16(%%rax)\n" \
-                     "1:" \
-                     : \
-                     : [at_running] "i"(offsetof(machine_state, running)), [request] "i"(what), [at_request] "i"(offsetof(fiber, request)) \
+#define MACHINE_JOIN(what)                                                                                             \
+    __asm__ volatile("mov machine+%c[at_running](%%rip), %%rax\n"                                                      \
+                     "movl %[request], %c[at_request](%%rax)\n"                                                        \
+                     "lea 1f(%%rip), %%rcx\n"                                                                          \
+                     "mov %%rsp, (%%rax); mov %%rbp, 8(%%rax); mov %%rcx, 16(%%rax)\n"                                 \
+                     "mov 24(%%rax), %%rax\n"                                                                          \
+                     "mov %%rax, machine+%c[at_running](%%rip)\n"                                                      \
+                     "mov (%%rax), %%rsp; mov 8(%%rax), %%rbp; notrack jmp *16(%%rax)\n"                               \
+                     "1:"                                                                                              \
+                     :                                                                                                 \
+                     : [at_running] "i"(offsetof(machine_state, running)), [request] "i"(what),                        \
+                       [at_request] "i"(offsetof(fiber, request))                                                      \
                      : "rax", "rbx", "rcx", "rdx", "rsi", "rdi", "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15", \
-                       "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", "xmm9", "xmm10", "xmm11", \
-                       "xmm12", "xmm13", "xmm14", "xmm15", "cc", "memory")
+                       "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", "xmm9", "xmm10",        \
+                       "xmm11", "xmm12", "xmm13", "xmm14", "xmm15", "cc", "memory")
 
 /* For kernels. */
 void machine_register(machine_kernel *kernel);

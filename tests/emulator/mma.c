@@ -66,7 +66,8 @@ INLINE void multiply_one(uint32_t *c, const uint32_t *a, const __m256i (*b)[8], 
     __asm__("" : "+m"(wide)); /* Broadcasts from memory are cheaper than those from registers. */
     for (size_t first = 0; first < 8; first += 4) {
         __m256i sums[4][2] = {0};
-        _Pragma("GCC unroll 1") for (size_t i = 0; i < 8; i++) {
+        _Pragma("GCC unroll 1") for (size_t i = 0; i < 8; i++)
+        {
             UNROLL
             for (size_t j = 0; j < 16; j++) {
                 size_t odd = j / 8, quad = j / 2 % 4, r = j % 2;

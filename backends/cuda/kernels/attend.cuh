@@ -194,61 +194,72 @@ DEVICE uint4 weigh(softmax &row, float &shrink, const float *scores, int r, uint
 
 template <bool INT8, int M, int GROUPS>
 DEVICE void sum_tile(attended<M, GROUPS> &y, const attention_args &a, const float *scores, const uint8_t *values,
-                     uint32_t tile, const visible (&seen)[2 * M])
+                     uint32_t tile, const visible *seen)
 {
-    uint4 cached[4 * GROUPS], weights[2 * M];
-    float scales[GROUPS][8], shrink[2 * M];
+    constexpr int IN_FLIGHT = 8;
+    uint4 weights[2 * M];
+    float shrink[2 * M];
     UNROLL
-    for (int n = 0; n < 4 * GROUPS; n++) {
-        uint32_t present = min(summed_group(n), a.groups - 1);
-        cached[n] = fetch_cached<INT8>(values, value_index(8 * member(), 32 * present + n % 4 * 8 + quad()));
-        if (INT8 && n % 4 < 2)
-            unpack(scales[n / 4] + n % 4 * 4,
-                   fetch<float4>(values + kv_scale_offset(a, 8 * member() + n % 4 * 4, present)));
-    }
-    UNROLL
-    for (int r = 0; r < 2 * M; r++)
-        weights[r] = weigh(y.rows[r], shrink[r], scores, r,
-                           tile * KV_TILE_ROWS + 8 * member(), seen[r]);
-    UNROLL
-    for (int n = 0; n < 4 * GROUPS; n++) {
-        if (summed_group(n) >= a.groups) break;
-        float c[M][4] = {}; /* Tensor cores truncate their sums, so the long one is kept out of them. */
-        mma_bf16_32(c, weights, widen<INT8, 1>(cached[n], scales[n / 4]));
+    for (int first = 0; first < 4 * GROUPS; first += IN_FLIGHT) {
+        uint4 cached[IN_FLIGHT];
+        float scales[IN_FLIGHT / 4][8];
         UNROLL
-        for (int i = 0; i < 4 * M; i++)
-            y.sums[i / 4][n][i % 4] = fmaf(y.sums[i / 4][n][i % 4], shrink[i / 2], c[i / 4][i % 4]);
+        for (int j = 0; j < IN_FLIGHT; j++) {
+            uint32_t present = min(summed_group(first + j), a.groups - 1);
+            cached[j] = fetch_cached<INT8>(values, value_index(8 * member(), 32 * present + j % 4 * 8 + quad()));
+            if (INT8 && j % 4 < 2)
+                unpack(scales[j / 4] + j % 4 * 4,
+                       fetch<float4>(values + kv_scale_offset(a, 8 * member() + j % 4 * 4, present)));
+        }
+        UNROLL
+        for (int r = 0; r < 2 * M; r++)
+            if (first == 0)
+                weights[r] =
+                    weigh(y.rows[r], shrink[r], scores, r, tile * KV_TILE_ROWS + 8 * member(), seen[quad() + 8 * r]);
+        UNROLL
+        for (int j = 0; j < IN_FLIGHT; j++) {
+            if (summed_group(first + j) >= a.groups) return;
+            float c[M][4] = {}; /* Tensor cores truncate their sums, so the long one is kept out of them. */
+            mma_bf16_32(c, weights, widen<INT8, 1>(cached[j], scales[j / 4]));
+            UNROLL
+            for (int i = 0; i < 4 * M; i++) {
+                float &sum = y.sums[i / 4][first + j][i % 4];
+                sum = fmaf(sum, shrink[i / 2], c[i / 4][i % 4]);
+            }
+        }
     }
 }
 
+struct staged_queries {
+    const uint4 *values;
+    const visible *seen;
+};
+
 /* `turn` counts the block's tiles, whose scores go to two places by turns, so that a tile needs one barrier. */
 template <bool INT8, int M, int GROUPS>
-DEVICE void attend_split(attended<M, GROUPS> &y, const attention_args &a, const query_block &b, const uint4 *queries,
+DEVICE void attend_split(attended<M, GROUPS> &y, const attention_args &a, const query_block &b, staged_queries queries,
                          uint32_t split, uint32_t &turn)
 {
     SHARED(float, scores, [2][M * QUERY_TILE * KV_TILE_ROWS]);
-    visible seen[2 * M];
-    UNROLL
-    for (int r = 0; r < 2 * M; r++)
-        seen[r] = seen_by(a, b, quad() + 8 * r);
     NO_UNROLL
     for (uint32_t tile = first_tile_of(a, b, split); tile < b.end_tile; tile += a.splits, turn++) {
         const uint8_t *keys = kv_tile(a, b.s, b.kv_head, tile), *values = keys + a.half_bytes;
         NO_UNROLL
         for (uint32_t at = 64 * threadIdx.x; at < a.half_bytes; at += 64 * ATTEND_THREADS)
             prefetch_l2(values + at);
-        score_tile<INT8, M, GROUPS>(scores[turn % 2], a, queries, keys);
+        score_tile<INT8, M, GROUPS>(scores[turn % 2], a, queries.values, keys);
         __syncthreads();
-        if (warp() < a.groups) sum_tile<INT8>(y, a, scores[turn % 2], values, tile, seen);
+        if (warp() < a.groups) sum_tile<INT8>(y, a, scores[turn % 2], values, tile, queries.seen);
     }
     UNROLL
     for (int r = 0; r < 2 * M; r++)
         y.rows[r].weight = sum_across<4>(y.rows[r].weight);
 }
 
-template <int M, int GROUPS> DEVICE const uint4 *stage_queries(const attention_args &a, const query_block &b)
+template <int M, int GROUPS> DEVICE staged_queries stage_queries(const attention_args &a, const query_block &b)
 {
     SHARED(uint4, queries, [M * QUERY_TILE * QUERY_STRIDE<GROUPS>]);
+    SHARED(visible, seen, [M * QUERY_TILE]);
     NO_UNROLL
     for (uint32_t query = threadIdx.x / 8; query < M * QUERY_TILE; query += ATTEND_THREADS / 8) {
         const uint16_t *from = a.queries + head_of(a, b, min(query, b.count - 1)) * 32 * a.groups;
@@ -256,9 +267,10 @@ template <int M, int GROUPS> DEVICE const uint4 *stage_queries(const attention_a
         for (uint32_t i = threadIdx.x % 8; i < 4 * a.groups; i += 8)
             copy_async(queries + query * QUERY_STRIDE<GROUPS> + i, from + 8 * i);
     }
+    if (threadIdx.x < M * QUERY_TILE) seen[threadIdx.x] = seen_by(a, b, threadIdx.x);
     copy_async_wait();
     __syncthreads();
-    return queries;
+    return {queries, seen};
 }
 
 /* For many queries: one block takes every split in turn. */
@@ -266,7 +278,7 @@ template <bool INT8, int M, int GROUPS> DEVICE void attend_whole(const attention
 {
     query_block b;
     if (!find_queries(b, a, M * QUERY_TILE)) return;
-    const uint4 *queries = stage_queries<M, GROUPS>(a, b);
+    staged_queries queries = stage_queries<M, GROUPS>(a, b);
     attended<M, GROUPS> total;
     NO_UNROLL
     for (uint32_t split = 0, turn = 0; split < a.splits; split++) {

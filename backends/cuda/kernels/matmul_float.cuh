@@ -29,7 +29,8 @@ DEVICE void fetch_activations(float (&to)[8], const float *row, uint32_t at, uin
  * weights, both sides are split. */
 template <uint32_t TYPE, int N> DEVICE void multiply_slice_of(tile_sums (&y)[N], const float *in, const matmul_block &b)
 {
-    constexpr uint32_t SIZE = TYPE == SPRIG_F32 ? 4 : 2, ROW_BYTES = FLOAT_COLUMNS * SIZE, BYTES = TILE_ROWS * ROW_BYTES;
+    constexpr uint32_t SIZE = TYPE == SPRIG_F32 ? 4 : 2, ROW_BYTES = FLOAT_COLUMNS * SIZE,
+                       BYTES = TILE_ROWS * ROW_BYTES;
     const matrix &m = b.is.weights;
     uint32_t first = warp() * slice_tiles(m), end = min(first + slice_tiles(m), m.tiles_across), width = m.columns;
     const uint8_t *tiles = m.tiles + (size_t)b.row_block * m.tiles_across * BYTES;

@@ -1,6 +1,6 @@
-/* For a pass of one row: a prepare, the ternary matmul of its operand, and perhaps a thin matmul of its plain form, with
- * the bits of the three launches that it replaces. Each SM has one block, which prepares the whole row for itself while
- * its first weights are on their way. Blocks never wait for each other. */
+/* For a pass of one row: a prepare, the ternary matmul of its operand, and perhaps a thin matmul of its plain form,
+ * with the bits of the three launches that it replaces. Each SM has one block, which prepares the whole row for itself
+ * while its first weights are on their way. Blocks never wait for each other. */
 #pragma once
 
 #include "matmul_integer.cuh"

@@ -16,7 +16,8 @@ struct row_chunk {
     }
 };
 
-template <bool ALIGNED> DEVICE void fetch_sum(float (&x)[4], const prepare_args &a, size_t row, uint32_t at, uint32_t end)
+template <bool ALIGNED>
+DEVICE void fetch_sum(float (&x)[4], const prepare_args &a, size_t row, uint32_t at, uint32_t end)
 {
     float residual[4];
     fetch_four<ALIGNED>(x, a.in + row, at, end);
@@ -49,7 +50,8 @@ DEVICE float squares_in_run(const prepare_args &a, size_t row, uint32_t run, uin
 /* Each block sums every run that it touches for itself, which costs less than another launch. */
 template <bool ALIGNED> DEVICE void normalise(float (&x)[4], const prepare_args &a, row_chunk c, float *squares)
 {
-    uint32_t first = c.start / a.norm_width, last = (min(c.start + 4 * blockDim.x, a.width) - 1) / a.norm_width, runs[4];
+    uint32_t first = c.start / a.norm_width, last = (min(c.start + 4 * blockDim.x, a.width) - 1) / a.norm_width,
+             runs[4];
     float gains[4];
     UNROLL
     for (uint32_t i = 0; i < 4; i++) {
