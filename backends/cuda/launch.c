@@ -179,7 +179,8 @@ static void launch_fused(const site *s)
     uint32_t threads = SLICE_THREADS;
     while (threads < FUSED_THREADS && 4 * threads < args.prepare.width)
         threads *= 2;
-    args.prefetch_bytes = (uint32_t)(most_prefetch(s->d) / smaller(SLICES * args.jobs, blocks * threads / WARP));
+    size_t busy_warps = smaller(SLICES * args.jobs, blocks * threads / WARP);
+    args.prefetch_bytes = (uint32_t)(most_prefetch(s->d) / larger(busy_warps, 1));
     launch(s, KERNEL_matmul_fused, blocks, args.prepare.rows.most, threads, &args);
 }
 

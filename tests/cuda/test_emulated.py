@@ -30,7 +30,7 @@ def cli_tests(order, *words):
         pytest.skip(f"all of {words[0]} was skipped")
 
 
-@pytest.mark.parametrize("order", [pytest.param("forwards", marks=[slow] if SANITIZED else []), "backwards"])
+@pytest.mark.parametrize("order", ORDERS)
 def test_the_conformance_suite(order):
     result = report("check", *EMULATED, env={"CUDA_EMULATOR_ORDER": order})
     assert result["failed"] == 0 and result["passed"] > 60
@@ -43,12 +43,10 @@ def test_the_first_use_check_and_a_drafted_reply(order, tmp_path):
     assert result["tokens"] == CASES["capital"]["tokens"] and result["accepted"] > 0
 
 
-@optimised
 def test_logits():
     cli_tests("backwards", *(f"test_tiny.py::test_logits[cuda-emulated-{name}]" for name in (MODEL.name, "mlx-4bit")))
 
 
-@optimised
 def test_wide_and_narrow_kernels_give_the_same_bits(tmp_path):
     tokens = " ".join((TINY / "scored-tokens.txt").read_text().split()[:70])
     for chunk in (70, 6):
@@ -81,7 +79,7 @@ def test_everything_in_the_engine(suite, order):
 @everything
 @optimised
 def test_smollm2():
-    cli_tests("forwards", "test_smollm2.py", "-k", "cuda-emulated and not near_tie or cuda-emulated-capital")
+    cli_tests("forwards", "test_smollm2.py", "-k", "cuda-emulated")
 
 
 @slow

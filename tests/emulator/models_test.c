@@ -68,10 +68,10 @@ Suite *test_suite(void)
     Suite *suite = suite_create("cuda models");
     TCase *cases = tcase_create("models");
     tcase_set_timeout(cases, 600);
-    if (getenv("SPRIG_FULL") && !getenv("SPRIG_SANITIZED"))
+    if (getenv("SPRIG_FULL"))
         tcase_add_test(cases, a_pass_of_the_full_size_2b_agrees_with_the_cpu);
     else
-        puts("SKIPPED the emulated 2B: it runs in the optimised build when SPRIG_FULL is set");
+        puts("SKIPPED the emulated 2B: it runs when SPRIG_FULL is set");
     suite_add_tcase(suite, cases);
     return suite;
 }
