@@ -26,11 +26,10 @@ void record_delta(const op_context *c, const sprig_delta_op *op)
                                         .key_heads = s->key_heads,
                                         .value_heads = s->value_heads,
                                         .width = s->delta_width,
-                                        .taps = s->taps,
                                         .tiled = op->tiled,
                                         .epsilon = op->epsilon};
     launch mix = {{&shader_delta_mix, {padded, s->taps}}, 2 * s->key_heads + s->value_heads, c->shape.rows, 0};
-    launch scan = {{&shader_delta_scan, {padded}},
+    launch scan = {{&shader_delta_scan, {padded, s->taps}},
                    s->value_heads * padded / PADDING,
                    c->shape.segments,
                    (uint64_t)SCAN_WORK * PADDING * padded * (c->shape.rows + LOG_ROWS)};

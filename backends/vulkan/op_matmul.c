@@ -2,7 +2,9 @@
 #include "executable.h"
 
 /* Past MOST_NARROW_ROWS, reading the weights again for every few rows costs more than a part-filled wide tile. */
-enum { MOST_NARROW_ROWS = 2 * NARROW_TOKENS, TOKENS_CONSTANT = 4, ALIGNED_CONSTANT = 5 };
+enum { MOST_NARROW_ROWS = 2 * NARROW_TOKENS, TOKENS_CONSTANT = 4, ALIGNED_CONSTANT, THREADS_CONSTANT };
+/* The bounds on a workgroup of matvec.comp, the last of which keeps it within 16 KiB of shared memory. */
+enum { QUADS = TILE_ROWS / 4, FEWEST_SLICES = 4, MOST_SLICES = 32, MOST_TOKEN_SLICES = 128 };
 
 kernel weight_kernel(const shader *code, sprig_encoding e)
 {
@@ -22,6 +24,14 @@ static const shader *shader_for(const sprig_device *device, sprig_encoding e, bo
     return wide ? &shader_matmul_plain : &shader_matvec_plain;
 }
 
+/* A round waits for memory once, so there are as few as can be, evenly filled. This changes no sum. */
+static uint32_t narrow_threads(const sprig_weight *weight, uint32_t tokens)
+{
+    uint32_t blocks = steps_in(weight->columns, sprig_is_float(weight->encoding) ? FLOAT_BLOCK : INTEGER_BLOCK);
+    uint32_t rounds = steps_in(blocks, least(MOST_SLICES, MOST_TOKEN_SLICES / tokens));
+    return QUADS * rounded(steps_in(blocks, rounds), FEWEST_SLICES);
+}
+
 /* Launches the products gathered so far, all of which are encoded as `like` is, and forgets them. */
 static void launch_products(const op_context *c, const sprig_weight *like, struct matmul_arguments *arguments)
 {
@@ -33,6 +43,7 @@ static void launch_products(const op_context *c, const sprig_weight *like, struc
                    steps_in(arguments->tokens, tokens), (uint64_t)rows * like->columns * most(tokens, NARROW_TOKENS)};
     grid.kernel.constants[TOKENS_CONSTANT] = thread_tokens;
     grid.kernel.constants[ALIGNED_CONSTANT] = like->columns % PADDING == 0;
+    if (!wide) grid.kernel.constants[THREADS_CONSTANT] = narrow_threads(like, tokens);
     for (uint32_t i = 0; i < MATMUL_PRODUCTS; i++)
         grid.x += steps_in(arguments->products[i].rows, rows);
     arguments->columns = like->columns;

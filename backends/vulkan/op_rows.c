@@ -2,11 +2,18 @@
 #include "executable.h"
 
 /* PIECE_WORK is for each value of a piece, which costs far more than a multiply-add. */
-enum { LEAST_PIECE = 1024, PIECE_THREADS = 256, PIECE_CONSTANT = 4, PIECE_WORK = 256 };
+enum { FEWEST_THREADS = 64, MOST_THREADS = 256, FEWEST_NORM_LANES = 4, PIECE_WORK = 256 };
+/* The constants of prepare.comp, and then those of piece.glsl. */
+enum { NORM_WIDTH, NORM_LANES, OPERAND_GROUP, PIECE_THREADS = 4, PIECE_FOURS, PIECE_BLOCK, PIECE_ALIGNED };
 
 static launch piece_launch(kernel code, uint32_t width, uint32_t block, uint32_t rows)
 {
-    uint32_t piece = code.constants[PIECE_CONSTANT] = most(LEAST_PIECE, block);
+    uint32_t threads = least(most(power_of_two_from(steps_in(width, 4)), FEWEST_THREADS), MOST_THREADS);
+    uint32_t piece = most(4 * threads, block);
+    code.constants[PIECE_THREADS] = threads;
+    code.constants[PIECE_FOURS] = piece / (4 * threads);
+    code.constants[PIECE_BLOCK] = block;
+    code.constants[PIECE_ALIGNED] = width % 4 == 0;
     return (launch){code, steps_in(width, piece), rows, (uint64_t)piece * PIECE_WORK};
 }
 
@@ -23,7 +30,6 @@ void record_embed(const op_context *c, const sprig_embed_op *op)
                                             .result = value_address(c, op->out),
                                             .columns = table->columns,
                                             .tile_bytes = table->tiles.item_bytes,
-                                            .block = op->rotation.block,
                                             .table_rows = table->rows,
                                             .first_row = slice.first_row,
                                             .rows = slice.rows};
@@ -44,16 +50,18 @@ void record_prepare(const op_context *c, const sprig_prepare_op *op)
         .plain = value_address(c, op->plain),
         .operand = value_address(c, op->operand),
         .width = value_width(c, op->in),
-        .norm_width = op->norm_width,
-        .norm_lanes = least(power_of_two_from(op->norm_width / 4), PIECE_THREADS),
         .gate_is_silu = op->gate_kind == SPRIG_GATE_SILU,
-        .block = op->rotation.block,
-        .group = operand->kind == SPRIG_VALUE_QUANTISED ? operand->group : 0,
         .operand_bytes = value_row_bytes(operand),
         .epsilon = op->epsilon,
     };
     launch grid =
         piece_launch((kernel){.code = &shader_prepare}, arguments.width, op->rotation.block, value_rows(c, op->in));
+    uint32_t *constants = grid.kernel.constants;
+    constants[NORM_WIDTH] = op->norm_width;
+    constants[NORM_LANES] =
+        least(most(power_of_two_from(op->norm_width / 4), FEWEST_NORM_LANES), constants[PIECE_THREADS]);
+    constants[OPERAND_GROUP] = operand->kind == SPRIG_VALUE_QUANTISED ? operand->group : 0;
+    if (op->norm_width % 4) constants[PIECE_ALIGNED] = false;
     RECORD(c->recorder, grid, arguments);
 }
 

@@ -17,7 +17,7 @@ extern const shader shader_append, shader_attend, shader_copy, shader_delta_mix,
     shader_matmul_dot, shader_matmul_float, shader_matmul_plain, shader_matvec_dot, shader_matvec_float,
     shader_matvec_plain, shader_merge, shader_pick, shader_prepare, shader_stream;
 
-enum { KERNEL_CONSTANTS = 6 };
+enum { KERNEL_CONSTANTS = 8 };
 
 /* A shader with its specialisation constants, by constant_id. */
 typedef struct kernel {

@@ -25,17 +25,20 @@ float within_a_turn(float angle)
 
 void load_head(uvec2 source, uvec2 gains, uint number, uint heads)
 {
-    Floats row = float_row(source, WORKGROUP.y, heads * args.width);
-    float squares = 0;
-    UNROLLED (j, (PADDED + THREADS - 1) / THREADS) {
-        uint i = j * THREADS + THREAD;
-        float x = i < args.width ? row.at[number * args.width + i] : 0;
-        squares += x * x;
-        if (i < PADDED) head[i] = i < args.width && given(gains) ? x * Floats(gains).at[i] : x;
+    const uint EACH = (PADDED + THREADS - 1) / THREADS;
+    FixedFloats values = FixedFloats(row_at(source, WORKGROUP.y * heads + number, 4 * args.width));
+    float x[EACH], factors[EACH], squares = 0;
+    UNROLLED (j, EACH) x[j] = values.at[min(j * THREADS + THREAD, args.width - 1)];
+    if (given(gains)) {
+        UNROLLED (j, EACH) factors[j] = FixedFloats(gains).at[min(j * THREADS + THREAD, args.width - 1)];
+        UNROLLED (j, EACH) squares += j * THREADS + THREAD < args.width ? x[j] * x[j] : 0;
+        float scale = inversesqrt(lanes_sum(squares, THREADS) / args.width + args.epsilon);
+        UNROLLED (j, EACH) x[j] *= factors[j] * scale;
     }
-    float mean = lanes_sum(squares, THREADS) / args.width;
-    for (uint i = THREAD; given(gains) && i < args.width; i += THREADS)
-        head[i] *= inversesqrt(mean + args.epsilon);
+    UNROLLED (j, EACH) {
+        uint i = j * THREADS + THREAD;
+        if (i < PADDED) head[i] = i < args.width ? x[j] : 0;
+    }
     barrier();
 }
 
@@ -43,7 +46,7 @@ void turn_head(uint position)
 {
     uint pairs = args.rotary_width / 2;
     for (uint i = THREAD; i < pairs; i += THREADS) {
-        precise float product = float(position) * Floats(args.frequencies).at[i];
+        precise float product = float(position) * FixedFloats(args.frequencies).at[i];
         float angle = within_a_turn(product), a = head[i], b = head[i + pairs];
         head[i] = a * cos(angle) - b * sin(angle);
         head[i + pairs] = b * cos(angle) + a * sin(angle);
@@ -91,5 +94,5 @@ void main()
         return;
     }
     Words2(codes).at[at] = uvec2(pack_bytes(int8_codes(low, largest)), pack_bytes(int8_codes(high, largest)));
-    if (THREAD % 4 == 0) kv_scales(codes).at[THREAD / 4 * PAGE_ROWS + place] = largest / 127;
+    if (THREAD % 4 == 0) Floats(kv_scale_address(codes, THREAD / 4, place)).at[0] = largest / 127;
 }

@@ -11,6 +11,8 @@
 #define WIDE_TILES 4      /* Tiles for one workgroup of matmul.comp... */
 #define WIDE_TOKENS 64    /* ...and rows of the pass. */
 #define NARROW_TOKENS 8   /* The most rows of the pass for one workgroup of matvec.comp. */
+#define FLOAT_BLOCK 32    /* Columns that make one term of a product; see products.glsl. */
+#define INTEGER_BLOCK 128
 #define MATMUL_PRODUCTS 4 /* Matrices in one dispatch. */
 #define PADDING 32        /* Weight rows and heads are stored with zeros up to a multiple of this many values. */
 #define PAGE_ROWS 64
@@ -28,14 +30,14 @@ struct pass_segment {
 
 struct embed_arguments {
     uint64_t tokens, tiles, signs, result;
-    uint32_t columns, tile_bytes, block;
+    uint32_t columns, tile_bytes;
     uint32_t table_rows, first_row, rows; /* `tiles` holds a slice of the table; other tokens are left alone. */
 };
 
 /* A quantised row is its int8 codes, then for each group two floats: the scale and the sum of the codes. */
 struct prepare_arguments {
     uint64_t source, residual, gate, gains, signs, sum, plain, operand;
-    uint32_t width, norm_width, norm_lanes, gate_is_silu, block, group, operand_bytes;
+    uint32_t width, gate_is_silu, operand_bytes;
     float epsilon;
 };
 
@@ -54,7 +56,7 @@ struct matmul_arguments {
  * the mixed row, then the convolution's input. The offsets are a layer's, within a slot. */
 struct delta_arguments {
     uint64_t segments, row_segments, qkv, alpha, beta, conv, decay, bias, mixed, result;
-    uint32_t state_offset, history_offset, log_offset, mixed_bytes, key_heads, value_heads, width, taps, tiled;
+    uint32_t state_offset, history_offset, log_offset, mixed_bytes, key_heads, value_heads, width, tiled;
     float epsilon;
 };
 

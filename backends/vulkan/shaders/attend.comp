@@ -9,10 +9,13 @@ const uint THREADS = PAGE_ROWS * ATTENTION_HEADS;
 layout(local_size_x = THREADS) in;
 layout(constant_id = 2) const uint ROWS = 1;
 const uint QUADS = PADDED / 4, EACH = (QUADS + PAGE_ROWS - 1) / PAGE_ROWS;
-const uint BATCH = ROWS == 1 ? 16 : 4; // Loads that are in flight together.
+// What is in flight together: values for this many positions, and this many groups of 32 values of a key.
+const uint BATCH = ROWS == 1 ? 16 : 4;
+const uint KEY_GROUPS = PADDED % 64 != 0 ? 1 : PADDED % 128 != 0 ? 2 : ROWS == 1 ? 4 : 2;
 
 shared vec4 queries[ROWS * ATTENTION_HEADS * QUADS];
 shared float scores[ROWS * THREADS], weights[ROWS * THREADS];
+shared float peaks[ROWS * THREADS / 4]; // The largest of every four scores.
 
 uint lane, team;
 uvec2 ranges[ROWS];
@@ -24,41 +27,27 @@ bool sees(uint row, uint position)
     return position >= ranges[row].x && position < ranges[row].y;
 }
 
-struct key_group {
-    uvec4 codes[4];
-    float scale;
-};
-
-key_group load_keys(uvec2 keys, uint group)
-{
-    key_group loaded;
-    loaded.scale = IS_INT8 != 0 ? kv_scales(keys).at[group * PAGE_ROWS + lane] : 1;
-    UNROLLED (i, 4) {
-        uint at = (4 * group + i) * PAGE_ROWS + lane;
-        loaded.codes[i] = IS_INT8 != 0 ? Words2(keys).at[at].xxyy : Words4(keys).at[at];
-    }
-    return loaded;
-}
-
-// The next 32 values of the key are on their way while these are used.
 void score(uvec2 keys, uint start)
 {
     vec4 dots[ROWS];
     UNROLLED (r, ROWS) dots[r] = vec4(0);
-    key_group next = load_keys(keys, 0);
-    [[dont_unroll]] for (uint group = 0; group < PADDED / 32; group++) {
-        key_group current = next;
-        next = load_keys(keys, min(group + 1, PADDED / 32 - 1));
-        UNROLLED (i, 4) {
-            uint eight = 4 * group + i;
-            uvec4 codes = current.codes[i];
-            float scale = current.scale;
-            precise vec4 low = IS_INT8 != 0 ? signed_bytes(codes.x) * scale : from_bf16(codes.xy);
-            precise vec4 high = IS_INT8 != 0 ? signed_bytes(codes.z) * scale : from_bf16(codes.zw);
-            UNROLLED (r, ROWS) {
-                uint query = (r * ATTENTION_HEADS + team) * QUADS + 2 * eight;
-                dots[r] = exact_fma(queries[query + 1], high, exact_fma(queries[query], low, dots[r]));
-            }
+    [[dont_unroll]] for (uint group = 0; group < PADDED / 32; group += KEY_GROUPS) {
+        uvec4 codes[4 * KEY_GROUPS];
+        float scales[KEY_GROUPS];
+        UNROLLED (g, KEY_GROUPS) {
+            uvec2 first = advance(keys, (4 * (group + g) * PAGE_ROWS + lane) * (IS_INT8 != 0 ? 8 : 16));
+            if (IS_INT8 != 0) scales[g] = FixedFloats(kv_scale_address(keys, group, lane)).at[g * PAGE_ROWS];
+            UNROLLED (i, 4)
+                codes[4 * g + i] =
+                    IS_INT8 != 0 ? FixedWords2(first).at[i * PAGE_ROWS].xxyy : FixedWords4(first).at[i * PAGE_ROWS];
+        }
+        UNROLLED (i, 4 * KEY_GROUPS) {
+            vec4 query[2 * ROWS];
+            UNROLLED (j, 2 * ROWS)
+                query[j] = queries[(j / 2 * ATTENTION_HEADS + team) * QUADS + 8 * group + 2 * i + j % 2];
+            precise vec4 low = IS_INT8 != 0 ? signed_bytes(codes[i].x) * scales[i / 4] : from_bf16(codes[i].xy);
+            precise vec4 high = IS_INT8 != 0 ? signed_bytes(codes[i].z) * scales[i / 4] : from_bf16(codes[i].zw);
+            UNROLLED (r, ROWS) dots[r] = exact_fma(query[2 * r + 1], high, exact_fma(query[2 * r], low, dots[r]));
         }
     }
     UNROLLED (r, ROWS) {
@@ -67,19 +56,24 @@ void score(uvec2 keys, uint start)
     }
 }
 
+void find_peaks()
+{
+    if (THREAD >= ROWS * THREADS / 4) return;
+    uint first = 4 * THREAD;
+    peaks[THREAD] = max(max(scores[first], scores[first + 1]), max(scores[first + 2], scores[first + 3]));
+}
+
 // A page that a row does not see leaves its sums exactly as they were.
 void weigh(uint start)
 {
-    float highest[ROWS];
-    UNROLLED (r, ROWS) highest[r] = largest[r];
-    [[dont_unroll]] for (uint first = 0; first < PAGE_ROWS; first += BATCH)
-        UNROLLED (r, ROWS) UNROLLED (i, BATCH)
-            highest[r] = max(highest[r], scores[r * THREADS + team * PAGE_ROWS + first + i]);
     UNROLLED (r, ROWS) {
-        precise float fall = largest[r] - highest[r], gap = scores[r * THREADS + THREAD] - highest[r];
+        float loaded[PAGE_ROWS / 4], own = scores[r * THREADS + THREAD], highest = largest[r];
+        UNROLLED (i, PAGE_ROWS / 4) loaded[i] = peaks[(r * ATTENTION_HEADS + team) * (PAGE_ROWS / 4) + i];
+        UNROLLED (i, PAGE_ROWS / 4) highest = max(highest, loaded[i]);
+        precise float fall = largest[r] - highest, gap = own - highest;
         precise float shrink = fall == 0 ? 1 : exp2(fall);
         weights[r * THREADS + THREAD] = sees(r, start + lane) ? exp2(gap) : 0;
-        largest[r] = highest[r];
+        largest[r] = highest;
         precise float shrunk_total = total[r] * shrink;
         total[r] = shrunk_total;
         UNROLLED (e, EACH) {
@@ -89,28 +83,35 @@ void weigh(uint start)
     }
 }
 
-vec4 load_value(uvec2 values, uint place, uint quad)
+// Four values of the head, at BATCH positions.
+void load_values(uvec2 values, uint first, uint quad, out vec4 loaded[BATCH])
 {
-    if (IS_INT8 == 0) return from_bf16(Words2(values).at[place * QUADS + quad]);
-    precise vec4 value =
-        signed_bytes(Words(values).at[place * QUADS + quad]) * kv_scales(values).at[quad / 8 * PAGE_ROWS + place];
-    return value;
+    uvec2 codes = advance(values, (first * QUADS + quad) * (IS_INT8 != 0 ? 4 : 8)), stored[BATCH];
+    vec4 scales[BATCH / 4];
+    if (IS_INT8 != 0) UNROLLED (i, BATCH / 4) scales[i] = FixedFloats4(kv_scale_address(values, quad / 8, first)).at[i];
+    UNROLLED (i, BATCH) stored[i] = IS_INT8 != 0 ? FixedWords(codes).at[i * QUADS].xx : FixedWords2(codes).at[i * QUADS];
+    UNROLLED (i, BATCH) {
+        precise vec4 value = IS_INT8 != 0 ? signed_bytes(stored[i].x) * scales[i / 4][i % 4] : from_bf16(stored[i]);
+        loaded[i] = value;
+    }
 }
 
 // What a row does not see may hold anything, so a weight of zero is not enough to keep it out.
 void add_values(uvec2 values, uint start, uint from, uint to, bool all_seen)
 {
-    [[dont_unroll]] for (uint first = from / BATCH * BATCH; first < to; first += BATCH) {
-        vec4 loaded[BATCH * EACH];
-        UNROLLED (i, BATCH * EACH)
-            loaded[i] = load_value(values, first + i / EACH, min(i % EACH * PAGE_ROWS + lane, QUADS - 1));
+    [[dont_unroll]] for (uint batch = from / BATCH; batch * BATCH < to; batch++) {
+        uint first = batch * BATCH;
+        float shares[ROWS * BATCH];
+        vec4 loaded[EACH][BATCH];
+        UNROLLED (i, ROWS * BATCH) shares[i] = weights[i / BATCH * THREADS + team * PAGE_ROWS + first + i % BATCH];
+        UNROLLED (e, EACH) load_values(values, first, min(e * PAGE_ROWS + lane, QUADS - 1), loaded[e]);
         UNROLLED (i, BATCH) UNROLLED (r, ROWS) {
-            float weight = weights[r * THREADS + team * PAGE_ROWS + first + i];
+            float weight = shares[r * BATCH + i];
             precise float new_total = total[r] + weight;
             total[r] = new_total;
             bool seen = all_seen || sees(r, start + first + i);
             UNROLLED (e, EACH) {
-                vec4 added = exact_fma(vec4(weight), loaded[i * EACH + e], sums[r * EACH + e]);
+                vec4 added = exact_fma(vec4(weight), loaded[e][i], sums[r * EACH + e]);
                 sums[r * EACH + e] = mix(sums[r * EACH + e], added, bvec4(seen));
             }
         }
@@ -125,7 +126,7 @@ void main()
     uint sharing = args.layer.heads / args.layer.kv_heads, turns = divide_up(sharing, ATTENTION_HEADS);
     uint split = WORKGROUP.x / turns % args.splits, kv_head = WORKGROUP.x / turns / args.splits;
     uint sharer = WORKGROUP.x % turns * ATTENTION_HEADS + team, head = kv_head * sharing + sharer;
-    bool working = sharer < sharing;
+    bool working = sharer < sharing, adding = working && lane < QUADS;
 
     UNROLLED (r, ROWS) ranges[r] = visible(min(r, row_count - 1));
     uint from = ranges[0].x, to = ranges[ROWS - 1].y;
@@ -150,11 +151,13 @@ void main()
         uvec2 values = advance(keys, args.layer.half_bytes);
         if (working) score(keys, start);
         barrier();
+        find_peaks();
+        barrier();
         if (working) weigh(start);
         barrier();
-        if (working && ranges[ROWS - 1].x <= start && start + PAGE_ROWS <= ranges[0].y)
+        if (adding && ranges[ROWS - 1].x <= start && start + PAGE_ROWS <= ranges[0].y)
             add_values(values, start, 0, PAGE_ROWS, true);
-        else if (working)
+        else if (adding)
             add_values(values, start, max(from, start) - start, min(to - start, PAGE_ROWS), false);
     }
 

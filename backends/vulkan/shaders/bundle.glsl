@@ -8,7 +8,7 @@ uint first_row, row_count;
 
 void open_bundle()
 {
-    first_row = Words(args.bundles).at[WORKGROUP.y];
+    first_row = FixedWords(args.bundles).at[WORKGROUP.y];
     segment = segment_of(args.segments, args.row_segments, first_row);
     row_count = min(args.bundle_rows, segment.first_row + segment.rows - first_row);
 }

@@ -9,8 +9,11 @@
 #define STRUCT
 #include "arguments.h"
 
+// A Fixed array is one that the dispatch does not write, so a load that all threads share can be a scalar one.
+// An index that varies costs 64-bit arithmetic, so loops advance an address once and index it with constants.
 #define ARRAY(name, type, alignment) \
-    layout(buffer_reference, std430, buffer_reference_align = alignment) buffer name { type at[]; }
+    layout(buffer_reference, std430, buffer_reference_align = alignment) buffer name { type at[]; }; \
+    layout(buffer_reference, std430, buffer_reference_align = alignment) readonly buffer Fixed##name { type at[]; }
 ARRAY(Floats, float, 4);
 ARRAY(Floats2, vec2, 8);
 ARRAY(Floats4, vec4, 16);
@@ -61,7 +64,7 @@ uint padded(uint width)
 
 pass_segment segment_of(uvec2 segments, uvec2 row_segments, uint row)
 {
-    return Segments(segments).at[Words(row_segments).at[row]];
+    return FixedSegments(segments).at[FixedWords(row_segments).at[row]];
 }
 
 float sigmoid(float x)

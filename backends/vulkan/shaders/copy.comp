@@ -10,7 +10,7 @@ void main()
 {
     uint column = WORKGROUP.x * COPY_COLUMNS + THREAD, row = WORKGROUP.y;
     if (column >= args.width) return;
-    uint source_row = given(args.source_rows) ? Words(args.source_rows).at[row] : row;
+    uint source_row = given(args.source_rows) ? FixedWords(args.source_rows).at[row] : row;
     Words(row_at(args.result, row, 4 * args.result_width)).at[column] =
         Words(row_at(args.source, source_row, 4 * args.width)).at[column];
 }

@@ -1,6 +1,9 @@
 // What the two halves of the delta rule share.
 ARGUMENTS(delta_arguments);
 
+layout(constant_id = 0) const uint PADDED = 128;
+layout(constant_id = 1) const uint TAPS = 4;
+
 pass_segment segment;
 
 uint head_count()
@@ -33,7 +36,7 @@ uvec2 history(uint row)
 // that the loads for all taps overlap.
 float conv_input(uint row, uint channel)
 {
-    uint kept = args.taps - 1, own = kept + segment.keep;
+    uint kept = TAPS - 1, own = kept + segment.keep;
     uvec2 earlier = mix(logged_inputs(1 - segment.written_log, row - kept), history(row), bvec2(row < kept));
     uvec2 inputs = mix(row_at(args.qkv, segment.first_row + row - own, 4 * channel_count()), earlier, bvec2(row < own));
     return mix(Floats(inputs).at[channel], 0, max(segment.position, uint(row >= own)) == 0);

@@ -7,8 +7,6 @@
 #include "reduce.glsl"
 
 layout(local_size_x = THREADS) in;
-layout(constant_id = 0) const uint PADDED = 128;
-layout(constant_id = 1) const uint TAPS = 4;
 const uint EACH = (PADDED + THREADS - 1) / THREADS;
 
 float softplus(float x)
@@ -23,7 +21,10 @@ void main()
     uint head = WORKGROUP.x, row = WORKGROUP.y;
     segment = segment_of(args.segments, args.row_segments, row);
     uint own = row - segment.first_row, logged = own - (segment.rows - segment.tentative);
-    bool tentative = logged < LOG_ROWS;
+    bool tentative = logged < LOG_ROWS, is_value = head >= 2 * args.key_heads;
+    uint h = is_value ? head - 2 * args.key_heads : 0;
+    float alpha = FixedFloats(row_at(args.alpha, row, 4 * args.value_heads)).at[h], bias = FixedFloats(args.bias).at[h];
+    float beta = FixedFloats(row_at(args.beta, row, 4 * args.value_heads)).at[h], decay = FixedFloats(args.decay).at[h];
 
     float x[EACH], squares = 0;
     UNROLLED (i, EACH) {
@@ -32,14 +33,13 @@ void main()
         if (place < args.width) {
             UNROLLED (tap, TAPS) {
                 newest = conv_input(segment.keep + own + tap, channel);
-                sum += newest * Floats(args.conv).at[channel * TAPS + tap];
+                sum += newest * FixedFloats(advance(args.conv, 4 * TAPS * channel)).at[tap];
             }
             if (tentative) Floats(logged_inputs(segment.written_log, logged)).at[channel] = newest;
         }
         x[i] = sum * sigmoid(sum);
         squares += x[i] * x[i];
     }
-    bool is_value = head >= 2 * args.key_heads;
     float factor = is_value ? 1 : inversesqrt(lanes_sum(squares, THREADS) + args.epsilon);
 
     // A tentative row goes to the log alone, and is read from there.
@@ -49,8 +49,5 @@ void main()
         if (place < PADDED) Floats(mixed).at[head * PADDED + place] = x[i] * factor;
     }
     if (!is_value || THREAD != 0) return;
-    uint h = head - 2 * args.key_heads;
-    float alpha = float_row(args.alpha, row, args.value_heads).at[h] + Floats(args.bias).at[h];
-    float beta = sigmoid(float_row(args.beta, row, args.value_heads).at[h]);
-    Floats2(mixed).at[head_count() * PADDED / 2 + h] = vec2(exp(Floats(args.decay).at[h] * softplus(alpha)), beta);
+    Floats2(mixed).at[head_count() * PADDED / 2 + h] = vec2(exp(decay * softplus(alpha + bias)), sigmoid(beta));
 }

@@ -7,10 +7,10 @@ layout(constant_id = 1) const uint IS_INT8 = 0;
 
 uvec2 page_keys(pass_segment segment, kv_layer layer, uint page, uint kv_head)
 {
-    return advance(Words2(segment.pages).at[page], layer.offset + 2 * kv_head * layer.half_bytes);
+    return advance(FixedWords2(segment.pages).at[page], layer.offset + 2 * kv_head * layer.half_bytes);
 }
 
-Floats kv_scales(uvec2 codes)
+uvec2 kv_scale_address(uvec2 codes, uint group, uint place)
 {
-    return Floats(advance(codes, PAGE_ROWS * PADDED));
+    return advance(codes, PAGE_ROWS * PADDED + 4 * (group * PAGE_ROWS + place));
 }

@@ -5,23 +5,36 @@
 #include "common.glsl"
 ARGUMENTS(pick_arguments);
 
-const uint THREADS = 256, SIGN = 0x80000000, INFINITY = 0x7f800000;
+const uint THREADS = 256, EACH = PICK_COLUMNS / THREADS, SIGN = 0x80000000, INFINITY = 0x7f800000;
 layout(local_size_x = THREADS) in;
 // The logit's rank among floats, and the complement of its column: larger is better. Zeros lose to every logit.
 shared uvec2 entries[PICK_COLUMNS];
 
-uint logit_bits(uint column)
+uint load_logit(uint column)
 {
-    uint bits = Words(row_at(args.logits, WORKGROUP.y, 4 * args.width)).at[column];
+    return FixedWords(row_at(args.logits, WORKGROUP.y, 4 * args.width)).at[column];
+}
+
+uint without_nan(uint bits)
+{
     return (bits & ~SIGN) > INFINITY ? SIGN | INFINITY : bits;
 }
 
-uvec2 load_entry(uint number)
+// No load is behind a branch of its own, so they are all in flight together.
+void load_entries(uint first)
 {
-    if (number >= args.count) return uvec2(0);
-    if (given(args.candidates)) return Words2(row_at(args.candidates, WORKGROUP.y, args.candidate_bytes)).at[number];
-    uint bits = logit_bits(number);
-    return uvec2(bits > SIGN ? ~bits : bits | SIGN, ~number);
+    uvec2 loaded[EACH];
+    if (given(args.candidates)) {
+        FixedWords2 candidates = FixedWords2(row_at(args.candidates, WORKGROUP.y, args.candidate_bytes));
+        UNROLLED (i, EACH) loaded[i] = candidates.at[min(first + i * THREADS, args.count - 1)];
+    } else {
+        UNROLLED (i, EACH) loaded[i].x = load_logit(min(first + i * THREADS, args.count - 1));
+        UNROLLED (i, EACH) {
+            uint bits = without_nan(loaded[i].x);
+            loaded[i] = uvec2(bits > SIGN ? ~bits : bits | SIGN, ~(first + i * THREADS));
+        }
+    }
+    UNROLLED (i, EACH) entries[i * THREADS + THREAD] = first + i * THREADS < args.count ? loaded[i] : uvec2(0);
 }
 
 void order(uint first, uint second)
@@ -48,7 +61,7 @@ void main()
     uint first = WORKGROUP.x * PICK_COLUMNS, run = args.run, size = run;
     while (size < min(PICK_COLUMNS, args.count - first))
         size *= 2;
-    UNROLLED (i, PICK_COLUMNS / THREADS) entries[i * THREADS + THREAD] = load_entry(first + i * THREADS + THREAD);
+    load_entries(first + THREAD);
     barrier();
 
     for (uint sorted = 1; sorted < run; sorted *= 2)
@@ -69,7 +82,8 @@ void main()
         if (THREAD < run) survivors.at[WORKGROUP.x * run + THREAD] = entries[THREAD];
     } else if (THREAD < args.picks) {
         uint column = ~entries[THREAD].y, at = WORKGROUP.y * args.picks + THREAD;
-        Words(args.ids).at[at] = given(args.id_map) ? Words(args.id_map).at[column] : column;
-        Words(args.best).at[at] = logit_bits(column);
+        uint logit = load_logit(column), id = given(args.id_map) ? FixedWords(args.id_map).at[column] : column;
+        Words(args.ids).at[at] = id;
+        Words(args.best).at[at] = without_nan(logit);
     }
 }

@@ -2,99 +2,110 @@
 // One workgroup for each piece of each row. Each works out the norms that it needs, so none waits for another.
 #extension GL_GOOGLE_include_directive : require
 #include "common.glsl"
+ARGUMENTS(prepare_arguments);
 #include "piece.glsl"
 #include "reduce.glsl"
-ARGUMENTS(prepare_arguments);
 
-// Loops over memory take this many values at a time, so that their loads overlap.
-const uint BATCH = 4;
-uint first, count;
+layout(constant_id = 0) const uint NORM_WIDTH = 0;
+layout(constant_id = 1) const uint NORM_LANES = 256; // Threads that share a norm.
+layout(constant_id = 2) const uint GROUP = 0;        // 0 for an operand of floats.
+const uint NORM_FOURS = NORM_WIDTH == 0 ? 1 : (NORM_WIDTH + 4 * NORM_LANES - 1) / (4 * NORM_LANES);
+const uint BATCH = NORM_FOURS < 4 ? NORM_FOURS : 4; // Loads that are in flight together.
 
-Floats row_of(uvec2 value)
+uvec2 row_of(uvec2 value)
 {
-    return float_row(value, WORKGROUP.y, args.width);
+    return row_at(value, WORKGROUP.y, 4 * args.width);
 }
 
-vec4 load_batch(Floats row, uvec4 columns)
+// This thread's share of the squares in the run that starts at `start`.
+float add_squares(uint start)
 {
-    return vec4(row.at[columns.x], row.at[columns.y], row.at[columns.z], row.at[columns.w]);
-}
-
-vec4 load_sums(uvec4 columns)
-{
-    vec4 x = load_batch(row_of(args.source), columns);
-    return given(args.residual) ? x + load_batch(row_of(args.residual), columns) : x;
-}
-
-// Leaves in `piece` the factor that normalises each value.
-void find_norms()
-{
-    uint lanes = args.norm_lanes, lane = THREAD & (lanes - 1), width = args.norm_width, end = first + count;
-    for (uint runs = first / width * width; runs < end; runs += THREADS / lanes * width) {
-        uint run = runs + THREAD / lanes * width;
-        float squares = 0;
-        for (uint i = lane; run < end && i < width; i += BATCH * lanes) {
-            uvec4 places = i + lanes * uvec4(0, 1, 2, 3);
-            vec4 x = mix(vec4(0), load_sums(run + min(places, width - 1)), lessThan(places, uvec4(width)));
-            squares += dot(x, x);
+    float squares = 0;
+    for (uint first = 0; first < NORM_FOURS; first += BATCH) {
+        uint places[BATCH];
+        vec4 x[BATCH], residual[BATCH];
+        UNROLLED (i, BATCH) {
+            places[i] = 4 * ((first + i) * NORM_LANES + THREAD % NORM_LANES);
+            x[i] = load_four(row_of(args.source), start + places[i], args.width);
+            residual[i] = vec4(0);
         }
-        float factor = inversesqrt(lanes_sum(squares, lanes) / width + args.epsilon);
-        for (uint i = max(run, first) + lane; i < min(run + width, end); i += lanes)
-            piece[i - first] = factor;
+        if (given(args.residual))
+            UNROLLED (i, BATCH) residual[i] = load_four(row_of(args.residual), start + places[i], args.width);
+        UNROLLED (i, BATCH) {
+            vec4 sum = mix(vec4(0), x[i] + residual[i], lessThan(places[i] + STEPS, uvec4(NORM_WIDTH)));
+            squares += dot(sum, sum);
+        }
     }
-    barrier();
+    return squares;
 }
 
-void store_batch(uvec2 value, uvec4 places, vec4 x)
+// The factor that normalises each value of the piece.
+void find_norms(inout vec4 factors[EACH])
 {
-    if (!given(value)) return;
-    Floats row = row_of(value);
-    UNROLLED (j, BATCH) if (places[j] < count) row.at[first + places[j]] = x[j];
-}
-
-void fill_piece()
-{
-    for (uint i = THREAD; i < count; i += BATCH * THREADS) {
-        uvec4 places = i + THREADS * uvec4(0, 1, 2, 3), columns = first + min(places, count - 1);
-        vec4 gains = args.norm_width != 0 ? load_batch(Floats(args.gains), columns % args.norm_width) : vec4(1);
-        vec4 gate = given(args.gate) ? load_batch(row_of(args.gate), columns) : vec4(0), signs = vec4(1);
-        if (given(args.signs)) UNROLLED (j, BATCH) signs[j] = load_sign(args.signs, columns[j]);
-        vec4 sums = load_sums(columns), x = sums * gains;
-        if (args.norm_width != 0) UNROLLED (j, BATCH) x[j] *= piece[places[j]];
-        if (given(args.gate)) UNROLLED (j, BATCH) x[j] *= sigmoid(gate[j]) * mix(1, gate[j], args.gate_is_silu != 0);
-        UNROLLED (j, BATCH) piece[places[j]] = x[j] * signs[j];
-        store_batch(args.sum, places, sums);
-        store_batch(args.plain, places, x);
+    uint at_once = THREADS / NORM_LANES, end = min((WORKGROUP.x + 1) * PIECE, args.width);
+    for (uint first = WORKGROUP.x * PIECE / NORM_WIDTH; first * NORM_WIDTH < end; first += at_once) {
+        reduce_runs(false, add_squares((first + THREAD / NORM_LANES) * NORM_WIDTH), NORM_LANES);
+        UNROLLED (i, EACH) UNROLLED (j, ALIGNED != 0 ? 1 : 4) {
+            uint run = (first_column(i) + j) / NORM_WIDTH - first;
+            float squares = run_result(false, min(run, at_once - 1), NORM_LANES);
+            float factor = inversesqrt(squares / NORM_WIDTH + args.epsilon);
+            if (run < at_once) UNROLLED (k, ALIGNED != 0 ? 4 : 1) factors[i][j + k] = factor;
+        }
     }
 }
 
-void quantise(float factor)
+vec4 load_gains(uint column)
 {
+    if (ALIGNED != 0) return load_four(args.gains, column % NORM_WIDTH, NORM_WIDTH);
+    vec4 gains;
+    UNROLLED (j, 4) gains[j] = FixedFloats(args.gains).at[(column + j) % NORM_WIDTH];
+    return gains;
+}
+
+void quantise(vec4 x, uint column)
+{
+    float largest = lanes_max(largest_size(x), GROUP / 4);
+    ivec4 codes = int8_codes(x, largest);
+    reduce_runs(false, float(codes.x + codes.y + codes.z + codes.w), GROUP / 4);
+    if (column >= args.width) return;
     uvec2 row = row_at(args.operand, WORKGROUP.y, args.operand_bytes);
-    uint lanes = args.group / 4;
-    for (uint start = 0; start < count; start += 4 * THREADS) {
-        uint i = start + 4 * THREAD;
-        vec4 x = i < count ? factor * vec4(piece[i], piece[i + 1], piece[i + 2], piece[i + 3]) : vec4(0);
-        float largest = lanes_max(largest_size(x), lanes);
-        ivec4 codes = int8_codes(x, largest);
-        float sum = lanes_sum(float(codes.x + codes.y + codes.z + codes.w), lanes);
-        if (i < count) Words(row).at[(first + i) / 4] = pack_bytes(codes);
-        if (i < count && (THREAD & (lanes - 1)) == 0)
-            Floats2(advance(row, args.width)).at[(first + i) / args.group] = vec2(largest / 127, sum);
-    }
+    Words(row).at[column / 4] = pack_bytes(codes);
+    if (column % GROUP != 0) return;
+    float sum = run_result(false, THREAD / (GROUP / 4), GROUP / 4);
+    Floats2(advance(row, args.width)).at[column / GROUP] = vec2(largest / 127, sum);
 }
 
 void main()
 {
-    first = WORKGROUP.x * PIECE;
-    count = min(PIECE, args.width - first);
-    if (args.norm_width != 0) find_norms();
-    fill_piece();
+    // Everything is asked for before anything is used.
+    vec4 residual[EACH], gains[EACH], gate[EACH];
+    uint signs[EACH];
+    UNROLLED (i, EACH) {
+        uint column = first_column(i);
+        piece[i] = load_four(row_of(args.source), column, args.width);
+        residual[i] = given(args.residual) ? load_four(row_of(args.residual), column, args.width) : vec4(0);
+        gate[i] = given(args.gate) ? load_four(row_of(args.gate), column, args.width) : vec4(0);
+        if (NORM_WIDTH != 0) gains[i] = load_gains(column);
+        signs[i] = load_signs(args.signs, column, args.width);
+    }
+    vec4 factors[EACH];
+    UNROLLED (i, EACH) factors[i] = vec4(1);
+    if (NORM_WIDTH != 0) find_norms(factors);
+    UNROLLED (i, EACH) {
+        if (given(args.residual)) piece[i] += residual[i];
+        if (given(args.sum)) store_four(row_of(args.sum), first_column(i), args.width, piece[i]);
+        if (NORM_WIDTH != 0) piece[i] *= gains[i] * factors[i];
+        if (given(args.gate))
+            UNROLLED (j, 4) piece[i][j] *= sigmoid(gate[i][j]) * mix(1, gate[i][j], args.gate_is_silu != 0);
+        if (given(args.plain)) store_four(row_of(args.plain), first_column(i), args.width, piece[i]);
+        piece[i] *= signed_bytes(signs[i]);
+    }
     if (!given(args.operand)) return;
-    float factor = hadamard(count, args.block);
-    if (args.group != 0)
-        quantise(factor);
-    else
-        for (uint i = THREAD; i < count; i += THREADS)
-            row_of(args.operand).at[first + i] = factor * piece[i];
+    hadamard();
+    UNROLLED (i, EACH) {
+        if (GROUP != 0)
+            quantise(piece[i], first_column(i));
+        else
+            store_four(row_of(args.operand), first_column(i), args.width, piece[i]);
+    }
 }

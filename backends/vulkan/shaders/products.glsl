@@ -10,20 +10,23 @@ layout(constant_id = 5) const uint ALIGNED = 1; // Rows of float activations sta
 
 // A token's activations for a block are PARTS loads of 16 bytes.
 #ifdef FLOATS
-const uint BLOCK = 32;
+const uint BLOCK = FLOAT_BLOCK;
 #else
-const uint BLOCK = 128;
+const uint BLOCK = INTEGER_BLOCK;
 #endif
-const uint PARTS = 8, BLOCK_UNITS = BLOCK / 16 * PLANES;
+const uint PARTS = 8, BLOCK_UNITS = BLOCK / 16 * PLANES, PART_UNITS = BLOCK_UNITS / PARTS;
+// Quantised activations have a scale for this many columns.
+const uint SOURCE_GROUP = TYPE == INT2 ? GROUP : 32;
 
 matmul_product product;
 uvec2 tile, source; // `source` is the workgroup's first token.
 uint quad, last_token;
 vec4 terms[NARROW_TOKENS];
 
-// The kernel's own way to a block's codes and activations.
-uvec4 block_unit(uint block, uint unit);
-uvec4 block_part(uint block, uint token, uint part);
+// The kernel's own way to a block's codes and activations. `first` may vary, and what is added to it is a constant.
+uvec4 block_unit(uint first, uint unit);
+uvec4 block_part(uint block, uint token, uint first, uint part);
+vec2 block_group(uint block, uint token, uint group);
 
 // Finds the matrix that a workgroup of `rows` weight rows belongs to, and returns its number there.
 uint choose_product(uint rows, uint tokens)
@@ -31,10 +34,11 @@ uint choose_product(uint rows, uint tokens)
     uint number = WORKGROUP.x;
     product = args.products[0];
     UNROLLED (i, MATMUL_PRODUCTS - 1) {
+        matmul_product next = args.products[i + 1];
         uint count = divide_up(product.rows, rows);
         if (number >= count) {
             number -= count;
-            product = args.products[i + 1];
+            product = next;
         }
     }
     source = row_at(args.source, WORKGROUP.y * tokens, args.source_bytes);
@@ -42,32 +46,43 @@ uint choose_product(uint rows, uint tokens)
     return number;
 }
 
-void store_quad(uint token, uint first_row, vec4 totals)
+// Tokens past the last stand for the last.
+uvec2 token_row(uint token)
 {
-    Floats result = Floats(row_at(product.result, token, product.result_bytes));
-    UNROLLED (r, 4) if (token < args.tokens && first_row + r < product.rows) result.at[first_row + r] = totals[r];
+    return advance(source, min(token, last_token) * args.source_bytes);
+}
+
+uvec4 load_part(uint block, uint token, uint part)
+{
+    if (ALIGNED != 0) return FixedWords4(advance(token_row(token), 16 * (block * PARTS + part))).at[0];
+    uint column = block * BLOCK + 4 * part;
+    uvec4 x;
+    UNROLLED (i, 4) x[i] = column + i < args.columns ? FixedWords(token_row(token)).at[column + i] : 0;
+    return x;
+}
+
+// The scale and the sum of a group of activations' codes.
+vec2 load_group(uint block, uint token, uint group)
+{
+    return FixedFloats2(advance(token_row(token), args.columns + 8 * (block * (BLOCK / SOURCE_GROUP) + group))).at[0];
 }
 
 #ifdef FLOATS
 
-uvec4 load_part(uint block, uint token, uint part)
-{
-    uint row = min(token, last_token) * (args.source_bytes / 4), column = block * BLOCK + 4 * part;
-    if (ALIGNED != 0) return Words4(source).at[(row + column) / 4];
-    uvec4 x;
-    UNROLLED (i, 4) x[i] = column + i < args.columns ? Words(source).at[row + column + i] : 0;
-    return x;
-}
+// Eight loads of weights are in flight together, unless registers are short.
+const uint STEP_UNITS = TOKENS < NARROW_TOKENS ? 8 : PART_UNITS, STEP_PARTS = STEP_UNITS / PART_UNITS;
 
 void find_terms(uint block, uint first_token)
 {
     UNROLLED (t, TOKENS) terms[t] = vec4(0);
-    for (uint part = 0; part < PARTS; part++) {
-        vec4 weights[4];
-        UNROLLED (c, 4) weights[c] = float_column(block_unit(block, (4 * part + c) * BITS / 32), c);
-        UNROLLED (t, TOKENS) {
-            vec4 x = uintBitsToFloat(block_part(block, first_token + t, part));
-            UNROLLED (c, 4) terms[t] = exact_fma(weights[c], vec4(x[c]), terms[t]);
+    for (uint first = 0; first < PARTS; first += STEP_PARTS) {
+        uvec4 loaded[STEP_UNITS];
+        UNROLLED (i, STEP_UNITS) loaded[i] = block_unit(first * PART_UNITS, i);
+        UNROLLED (part, STEP_PARTS) {
+            vec4 weights[4], x[TOKENS];
+            UNROLLED (t, TOKENS) x[t] = uintBitsToFloat(block_part(block, first_token + t, first, part));
+            UNROLLED (c, 4) weights[c] = float_column(loaded[(4 * part + c) * BITS / 32], c);
+            UNROLLED (t, TOKENS) UNROLLED (c, 4) terms[t] = exact_fma(weights[c], vec4(x[t][c]), terms[t]);
         }
     }
 }
@@ -101,7 +116,6 @@ float add_dot(float sum, vec4 a, vec4 b)
 }
 #endif
 
-const uint SOURCE_GROUP = TYPE == INT2 ? GROUP : 32;
 // The columns over which both scales hold.
 const uint SPAN = GROUP < SOURCE_GROUP ? GROUP : SOURCE_GROUP;
 // Two parts at a time let their loads overlap, but with many tokens they take too many registers.
@@ -117,16 +131,11 @@ uint field_codes(uint word, uint row)
     return BITS == 2 && row < 3 ? word & 0x03030303 << 2 * row : row_codes(word, row);
 }
 
-uvec4 load_part(uint block, uint token, uint part)
-{
-    return Words4(source).at[min(token, last_token) * (args.source_bytes / 16) + block * PARTS + part];
-}
-
-void add_part(uint block, uint first_token, uint part)
+void add_part(uint block, uint first_token, uint first, uint part)
 {
     uvec4 planes[4], x[NARROW_TOKENS];
-    UNROLLED (p, PLANES) planes[p] = block_unit(block, part * PLANES + p);
-    UNROLLED (t, TOKENS) x[t] = block_part(block, first_token + t, part);
+    UNROLLED (p, PLANES) planes[p] = block_unit(first * PLANES, part * PLANES + p);
+    UNROLLED (t, TOKENS) x[t] = block_part(block, first_token + t, first, part);
     UNROLLED (w, 4) {
         Bytes codes[4];
         UNROLLED (r, 4) {
@@ -154,27 +163,19 @@ void find_terms(uint block, uint first_token)
 {
     UNROLLED (t, TOKENS) terms[t] = vec4(0);
     uint spans = SPAN == BLOCK ? 1 : min(BLOCK, args.columns - block * BLOCK) / SPAN;
-    Floats2 groups = Floats2(advance(source, args.columns));
     for (uint span = 0; span < spans; span++) {
         uint column = block * BLOCK + span * SPAN;
         // Early to hide their latency, unless registers are short.
         vec4 scales = TOKENS < NARROW_TOKENS ? load_scales(tile, quad, args.columns, column / GROUP) : vec4(0);
         UNROLLED (t, TOKENS) sums[t] = Sums(0);
         for (uint part = 0; part < SPAN / 16; part += STEP_PARTS)
-            UNROLLED (i, STEP_PARTS) add_part(block, first_token, span * (SPAN / 16) + part + i);
+            UNROLLED (i, STEP_PARTS) add_part(block, first_token, span * (SPAN / 16) + part, i);
         if (TOKENS == NARROW_TOKENS) scales = load_scales(tile, quad, args.columns, column / GROUP);
         vec4 offsets = HAS_OFFSET != 0 ? load_offsets(tile, quad, args.columns, column / GROUP) : vec4(0);
-        UNROLLED (t, TOKENS) {
-            uint row = min(first_token + t, last_token) * (args.source_bytes / 8);
-            terms[t] = add_span(terms[t], vec4(sums[t]), scales, offsets, groups.at[row + column / SOURCE_GROUP]);
-        }
+        vec2 groups[NARROW_TOKENS];
+        UNROLLED (t, TOKENS) groups[t] = block_group(block, first_token + t, span * SPAN / SOURCE_GROUP);
+        UNROLLED (t, TOKENS) terms[t] = add_span(terms[t], vec4(sums[t]), scales, offsets, groups[t]);
     }
 }
 
 #endif
-
-vec4 add_term(vec4 total, vec4 term)
-{
-    precise vec4 result = total + term;
-    return result;
-}

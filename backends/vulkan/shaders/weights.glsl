@@ -22,9 +22,14 @@ vec4 from_halves(uint type, uvec2 halves)
     return type == F16 ? vec4(unpackHalf2x16(halves.x), unpackHalf2x16(halves.y)) : from_bf16(halves);
 }
 
+uvec2 unit_address(uvec2 tile, uint quad, uint unit)
+{
+    return advance(tile, 16 * (unit * QUADS + quad));
+}
+
 uvec4 load_unit(uvec2 tile, uint quad, uint unit)
 {
-    return Words4(tile).at[unit * QUADS + quad];
+    return FixedWords4(unit_address(tile, quad, unit)).at[0];
 }
 
 // Column `column` of a unit of floats.
@@ -41,9 +46,9 @@ uint row_codes(uint word, uint row)
 
 vec4 load_scales(uvec2 tile, uint quad, uint columns, uint group)
 {
-    uvec2 scales = advance(tile, columns * BITS * (TILE_ROWS / 8));
-    if (SCALE_TYPE == F32) return Floats4(scales).at[group * QUADS + quad];
-    return from_halves(SCALE_TYPE, Words2(scales).at[group * QUADS + quad]);
+    uint codes = columns * BITS * (TILE_ROWS / 8), number = group * QUADS + quad;
+    if (SCALE_TYPE == F32) return FixedFloats4(advance(tile, codes + 16 * number)).at[0];
+    return from_halves(SCALE_TYPE, FixedWords2(advance(tile, codes + 8 * number)).at[0]);
 }
 
 vec4 load_offsets(uvec2 tile, uint quad, uint columns, uint group)
