@@ -3,8 +3,8 @@
 
 /* Past MOST_NARROW_ROWS, reading the weights again for every few rows costs more than a part-filled wide tile. */
 enum { MOST_NARROW_ROWS = 2 * NARROW_TOKENS, TOKENS_CONSTANT = 4, ALIGNED_CONSTANT, THREADS_CONSTANT };
-/* The bounds on a workgroup of matvec.comp, the last of which keeps it within 16 KiB of shared memory. */
-enum { QUADS = TILE_ROWS / 4, FEWEST_SLICES = 4, MOST_SLICES = 32, MOST_TOKEN_SLICES = 128 };
+/* A workgroup of matvec.comp is a multiple of 64 threads, and has at most 16 KiB of shared memory. */
+enum { QUADS = TILE_ROWS / 4, FEWEST_SLICES = 64 / QUADS, MOST_SLICES = 32, MOST_TOKEN_SLICES = 128 };
 
 kernel weight_kernel(const shader *code, sprig_encoding e)
 {

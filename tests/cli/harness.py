@@ -26,6 +26,7 @@ EXPECTED = json.loads((TINY / "expected.json").read_text(encoding="utf-8"))
 CASES = EXPECTED["cases"]
 FRANCE = "What is the capital of France?"
 
+TIMEOUT = int(os.environ.get("SPRIG_TEST_TIMEOUT", 900))
 SANITIZED = bool(os.environ.get("SPRIG_SANITIZED"))
 slow = pytest.mark.skipif(not os.environ.get("SPRIG_FULL"), reason="slow: runs when SPRIG_FULL is set")
 
@@ -45,7 +46,7 @@ def sprig(*words, status=0, stdin="", env=None, cwd=None, capped=False):
     """The finished process, whose output must be UTF-8. `status` is the one expected, or None for any."""
     data = stdin.encode() if isinstance(stdin, str) else stdin
     line = caps.capped(*command_line(words)) if capped else command_line(words)
-    done = subprocess.run(line, input=data, capture_output=True, env=environment(env), cwd=cwd, timeout=900)
+    done = subprocess.run(line, input=data, capture_output=True, env=environment(env), cwd=cwd, timeout=TIMEOUT)
     done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode(errors="replace")
     assert "Sanitizer" not in done.stderr and "runtime error" not in done.stderr, done.stderr
     assert status is None or done.returncode == status, done.stderr

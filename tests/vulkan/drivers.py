@@ -1,5 +1,6 @@
 """Environments that give the program one of Mesa's drivers, perhaps behind the stand-in of stand_in.c."""
 
+import os
 import platform
 import subprocess
 from pathlib import Path
@@ -10,6 +11,8 @@ from harness import BUILD, MODEL, SANITIZED, TINY, environment, sprig
 
 HERE = Path(__file__).parent
 MANIFESTS = Path("/usr/share/vulkan")
+# The manifest of another lavapipe than the system's. Mesa 26 runs these shaders seven times as fast as Mesa 22.
+OTHER_LAVAPIPE = os.environ.get("SPRIG_LAVAPIPE")
 VULKAN = ("--backend", "vulkan")
 WITH_HEAD = TINY / "tiny-PQ2_0-MTP-Q8_0.gguf"
 # More than a page of the cache, and than a tile of the prefill kernel.
@@ -20,6 +23,8 @@ REFERENCE = np.load(TINY / "logits.npy")[:70]
 def manifest(driver):
     if not (BUILD / "vulkan-stand-in").exists():
         pytest.skip("the vulkan backend was not built")
+    if driver == "lvp" and OTHER_LAVAPIPE:
+        return Path(OTHER_LAVAPIPE)
     for name in (f"{driver}_icd.{platform.machine()}.json", f"{driver}_icd.json"):
         if (MANIFESTS / "icd.d" / name).exists():
             return MANIFESTS / "icd.d" / name

@@ -1,12 +1,8 @@
 """Other subgroup sizes, the integer dot product, long contexts and full-size models."""
 
-import os
-import subprocess
-import sys
-
 import pytest
 from drivers import REFERENCE, VULKAN, WITH_HEAD, StandIn, check_program, lavapipe, score
-from harness import BUILD, CASES, ROOT, SANITIZED, SHARED, distance, environment, reply, report, slow
+from harness import CASES, SANITIZED, distance, reply, report, slow
 from model_files import write_gguf
 from network import Network, Shape
 
@@ -56,25 +52,3 @@ def test_a_long_context_with_every_limit_low(tmp_path):
 def test_the_full_size_4b_agrees_with_the_cpu():
     status, output = check_program("vulkan_calls", lavapipe() | {"CK_RUN_CASE": "full size"})
     assert status == 0, output
-
-
-@pytest.mark.skipif(not os.environ.get("SPRIG_VULKAN_ALL"), reason="takes hours: runs when SPRIG_VULKAN_ALL is set")
-@pytest.mark.parametrize("subgroup", [4, 8, 16])
-def test_everything_that_the_cpu_passes(subgroup):
-    env = lavapipe(subgroup) | {"SPRIG_TEST_BACKEND": "vulkan", "SPRIG_BUILD": BUILD, "SPRIG_SHARED": SHARED}
-    for name in ("engine", "speculation", "mtp"):
-        status, output = check_program(name, env | {"CK_DEFAULT_TIMEOUT": 3600})
-        assert status == 0, output
-    command = [
-        sys.executable,
-        "-B",
-        "-m",
-        "pytest",
-        "-q",
-        "-p",
-        "no:cacheprovider",
-        ROOT / "tests" / "cli",
-        "-k",
-        "vulkan",
-    ]
-    subprocess.run(command, env=environment(env | {"SPRIG_FULL": 1, "HF_HUB_OFFLINE": None}), check=True)

@@ -89,7 +89,8 @@ void load_values(uvec2 values, uint first, uint quad, out vec4 loaded[BATCH])
     uvec2 codes = advance(values, (first * QUADS + quad) * (IS_INT8 != 0 ? 4 : 8)), stored[BATCH];
     vec4 scales[BATCH / 4];
     if (IS_INT8 != 0) UNROLLED (i, BATCH / 4) scales[i] = FixedFloats4(kv_scale_address(values, quad / 8, first)).at[i];
-    UNROLLED (i, BATCH) stored[i] = IS_INT8 != 0 ? FixedWords(codes).at[i * QUADS].xx : FixedWords2(codes).at[i * QUADS];
+    UNROLLED (i, BATCH)
+        stored[i] = IS_INT8 != 0 ? FixedWords(codes).at[i * QUADS].xx : FixedWords2(codes).at[i * QUADS];
     UNROLLED (i, BATCH) {
         precise vec4 value = IS_INT8 != 0 ? signed_bytes(stored[i].x) * scales[i / 4][i % 4] : from_bf16(stored[i]);
         loaded[i] = value;
@@ -133,16 +134,18 @@ void main()
     uint first_page = from / PAGE_ROWS + (split - from / PAGE_ROWS) % ATTENTION_SPLITS;
     if (first_page * PAGE_ROWS >= to) return;
 
+    vec4 loaded[ROWS * EACH];
     UNROLLED (r, ROWS) {
-        uint row = first_row + min(r, row_count - 1);
-        Floats4 query = Floats4(row_at(args.queries, row * args.layer.heads + head, 4 * PADDED));
+        uint number = (first_row + min(r, row_count - 1)) * args.layer.heads + min(head, args.layer.heads - 1);
+        FixedFloats4 query = FixedFloats4(row_at(args.queries, number, 4 * PADDED));
+        UNROLLED (e, EACH) loaded[r * EACH + e] = query.at[min(e * PAGE_ROWS + lane, QUADS - 1)];
         largest[r] = NO_SCORE;
         total[r] = 0;
-        UNROLLED (e, EACH) {
-            uint quad = e * PAGE_ROWS + lane;
-            if (working && quad < QUADS) queries[(r * ATTENTION_HEADS + team) * QUADS + quad] = query.at[quad];
-            sums[r * EACH + e] = vec4(0);
-        }
+    }
+    UNROLLED (r, ROWS) UNROLLED (e, EACH) {
+        uint quad = e * PAGE_ROWS + lane;
+        if (quad < QUADS) queries[(r * ATTENTION_HEADS + team) * QUADS + quad] = loaded[r * EACH + e];
+        sums[r * EACH + e] = vec4(0);
     }
     barrier();
 

@@ -46,7 +46,8 @@ void stage(uint block)
 void store_quad(uint token, uint first_row, vec4 totals)
 {
     if (token > last_token || first_row >= product.rows) return;
-    uvec2 result = advance(row_at(product.result, WORKGROUP.y * WIDE_TOKENS + token, product.result_bytes), 4 * first_row);
+    uvec2 row = row_at(product.result, WORKGROUP.y * WIDE_TOKENS + token, product.result_bytes);
+    uvec2 result = advance(row, 4 * first_row);
     if (product.result_bytes % 16 == 0)
         Floats4(result).at[0] = totals;
     else

@@ -67,12 +67,12 @@ void quantise(vec4 x, uint column)
     float largest = lanes_max(largest_size(x), GROUP / 4);
     ivec4 codes = int8_codes(x, largest);
     reduce_runs(false, float(codes.x + codes.y + codes.z + codes.w), GROUP / 4);
-    if (column >= args.width) return;
     uvec2 row = row_at(args.operand, WORKGROUP.y, args.operand_bytes);
-    Words(row).at[column / 4] = pack_bytes(codes);
-    if (column % GROUP != 0) return;
-    float sum = run_result(false, THREAD / (GROUP / 4), GROUP / 4);
-    Floats2(advance(row, args.width)).at[column / GROUP] = vec2(largest / 127, sum);
+    if (column < args.width) Words(row).at[column / 4] = pack_bytes(codes);
+    if (column < args.width && column % GROUP == 0) {
+        float sum = run_result(false, THREAD / (GROUP / 4), GROUP / 4);
+        Floats2(advance(row, args.width)).at[column / GROUP] = vec2(largest / 127, sum);
+    }
 }
 
 void main()
