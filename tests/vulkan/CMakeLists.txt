@@ -8,9 +8,11 @@ if(TARGET plugin_vulkan AND SPRIG_VULKAN_LOADER)
         OUTPUT_NAME vulkan SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/vulkan-stand-in)
 
     # Started by the pytest files, which set up the driver.
-    add_executable(test_vulkan_calls calls_test.c)
-    target_link_libraries(test_vulkan_calls PRIVATE test_support sprig_core)
-    set_target_properties(test_vulkan_calls PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
+    foreach(name calls full_size)
+        add_executable(test_vulkan_${name} ${name}_test.c)
+        target_link_libraries(test_vulkan_${name} PRIVATE test_support sprig_core)
+        set_target_properties(test_vulkan_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
+    endforeach()
 endif()
 
 sprig_add_pytest(backend_vulkan .)

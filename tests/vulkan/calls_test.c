@@ -4,38 +4,26 @@
 #include "pipeline/runtime.h"
 #include "support.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 static sprig_config *config;
 static sprig_runtime *runtime;
 static backend_device on;
 
-static void open_runtime(const char *backend, const char *kv_type)
-{
-    config = sprig_config_new();
-    ASSERT_OK(sprig_config_set(config, "backend", backend, &test_error));
-    ASSERT_OK(sprig_config_set(config, "drafter", "none", &test_error));
-    ASSERT_OK(sprig_config_set(config, "kv_dtype", kv_type, &test_error));
-    ASSERT_OK(sprig_runtime_open(config, NULL, NULL, &runtime, &test_error));
-}
-
-static void close_runtime(void)
-{
-    sprig_runtime_close(runtime);
-    sprig_config_close(config);
-}
-
 static void open_device(void)
 {
-    open_runtime("vulkan", "bf16");
+    config = sprig_config_new();
+    ASSERT_OK(sprig_config_set(config, "backend", "vulkan", &test_error));
+    ASSERT_OK(sprig_config_set(config, "drafter", "none", &test_error));
+    ASSERT_OK(sprig_runtime_open(config, NULL, NULL, &runtime, &test_error));
     ASSERT_OK(runtime_open_device(runtime, NULL, NULL, &on, &test_error));
 }
 
 static void close_device(void)
 {
     on.backend->close(on.device);
-    close_runtime();
+    sprig_runtime_close(runtime);
+    sprig_config_close(config);
 }
 
 static sprig_buffer *new_buffer(size_t bytes)
@@ -162,54 +150,6 @@ START_TEST(a_grid_may_pass_65535_workgroups_and_is_timed_only_while_asked)
     gathering_close(&p);
 }
 
-enum { FULL_TOKENS = 3, FULL_VOCABULARY = 248320, FULL_LOGITS = FULL_TOKENS * FULL_VOCABULARY };
-
-static sprig_status keep_row(void *user, uint32_t position, const float *logits, const float *hidden, sprig_error *err)
-{
-    (void)hidden, (void)err;
-    memcpy((float *)user + position * FULL_VOCABULARY, logits, FULL_VOCABULARY * sizeof *logits);
-    return SPRIG_OK;
-}
-
-static void score_4b(const char *backend, const char *kv_type, float *logits)
-{
-    static const int32_t tokens[FULL_TOKENS] = {1234, FULL_VOCABULARY - 1, 200000};
-    sprig_model *model = NULL;
-    sprig_engine *engine = NULL;
-    sprig_engine_limits limits = {.size = sizeof limits, .chunk = 2, .scoring = true};
-    open_runtime(backend, kv_type);
-    ASSERT_OK(sprig_model_random(runtime, "4B", &model, &test_error));
-    ASSERT_OK(sprig_engine_open(runtime, model, &limits, &engine, &test_error));
-    ASSERT_OK(sprig_engine_score(engine, tokens, FULL_TOKENS, keep_row, logits, &test_error));
-    sprig_engine_close(engine);
-    sprig_model_close(model);
-    close_runtime();
-}
-
-static double distance_between(const float *got, const float *want)
-{
-    double size = 0, distance = 0;
-    for (size_t i = 0; i < FULL_LOGITS; i++) {
-        size += (double)want[i] * want[i];
-        distance += ((double)got[i] - want[i]) * ((double)got[i] - want[i]);
-    }
-    return sqrt(distance / size);
-}
-
-/* Once a last bit rounds an activation the other way, all later rounding to int8 is independent, and 32 random layers
- * compound it: two levels of the CPU's own kernels end 0.05 apart. So the yardstick is how far the CPU's logits move
- * when nothing changes but the rounding of its KV cache. */
-START_TEST(the_4b_agrees_with_the_cpu)
-{
-    static float ours[FULL_LOGITS], theirs[FULL_LOGITS], nudged[FULL_LOGITS];
-    score_4b("cpu", "bf16", theirs);
-    score_4b("cpu", "int8", nudged);
-    score_4b("vulkan", "bf16", ours);
-    double distance = distance_between(ours, theirs), yardstick = distance_between(nudged, theirs);
-    printf("the 4B's logits are %.2g from the CPU's, which an int8 cache moves by %.2g\n", distance, yardstick);
-    ck_assert_double_lt(distance, yardstick);
-}
-
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("vulkan");
@@ -220,9 +160,5 @@ Suite *test_suite(void)
     tcase_add_test(calls, many_passes_can_be_queued_before_a_wait);
     tcase_add_test(calls, a_grid_may_pass_65535_workgroups_and_is_timed_only_while_asked);
     suite_add_tcase(suite, calls);
-    TCase *full_size = tcase_create("full size");
-    tcase_set_timeout(full_size, 1500);
-    tcase_add_test(full_size, the_4b_agrees_with_the_cpu);
-    suite_add_tcase(suite, full_size);
     return suite;
 }

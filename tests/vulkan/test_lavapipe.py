@@ -17,13 +17,13 @@ def logits(tmp_path_factory):
 
 
 def test_calls():
-    status, output = check_program("vulkan_calls", lavapipe() | {"CK_RUN_CASE": "calls"})
+    status, output = check_program("vulkan_calls", lavapipe())
     assert status == 0, output
 
 
 @optimised
 def test_the_validation_layer_is_listening(tmp_path):
-    status, output = check_program("vulkan_calls", StandIn(tmp_path, no_barriers=True).env | {"CK_RUN_CASE": "calls"})
+    status, output = check_program("vulkan_calls", StandIn(tmp_path, no_barriers=True).env)
     assert status != 0 and "SYNC-HAZARD" in output
 
 

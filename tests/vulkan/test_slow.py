@@ -50,5 +50,5 @@ def test_a_long_context_with_every_limit_low(tmp_path):
 
 
 def test_the_full_size_4b_agrees_with_the_cpu():
-    status, output = check_program("vulkan_calls", lavapipe() | {"CK_RUN_CASE": "full size"})
+    status, output = check_program("vulkan_full_size", lavapipe())
     assert status == 0, output
