@@ -10,5 +10,6 @@ file(GENERATE OUTPUT hasty.yaml CONTENT "{name: hasty, kind: backend, library: h
 
 foreach(suite pipelines servers)
     sprig_add_pytest(compare_${suite} test_${suite}.py)
-    set_property(TEST compare_${suite} APPEND PROPERTY ENVIRONMENT "PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/cli")
+    set_property(TEST compare_${suite} APPEND PROPERTY
+        ENVIRONMENT "PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/cli:${PROJECT_SOURCE_DIR}/tests/server")
 endforeach()

@@ -7,6 +7,7 @@ import random
 import pytest
 from harness import MODEL, TINY, failure, log_softmax, logits, report, sprig
 from mock_server import MockServer
+from serving import HEADED, Server
 from sides import PLUGINS, STORY, heavy
 
 BRIEF = ["-n", 16, "-p", STORY["messages"][0]["content"]]
@@ -134,6 +135,22 @@ def test_a_pipeline_against_a_server_with_another_model(serve):
     result = report("compare", "cpu", serve(rates=[1e9]).url, MODEL, *BRIEF, "--threads", 1, "--repeat", 2)
     assert (result["a"]["standing"], result["b"]["standing"], result["winner"]) == ("right", "unsettled", None)
     assert result["mean_kl"] > 1 and any("templates or tokenizers differ" in note for note in result["notes"])
+
+
+@heavy
+def test_sprig_serve_is_a_side_against_a_pipeline_or_itself():
+    with Server("--draft-tokens", 2) as server:
+        result = report("compare", "cpu", server.url, HEADED, *BRIEF, "--threads", 1, "--repeat", 1)
+        twice = report("compare", server.url, server.url, *BRIEF, "--repeat", 2)
+    assert result["agree"] and result["compared_tokens"] == 16 and result["top1_agreement"] == 1
+    assert result["mean_kl"] < 1e-6 and result["b"]["acceptance"] > 0.5 and result["b"]["model"] == HEADED.stem
+    assert result["notes"] == twice["notes"] == ["note: a server's device and memory cannot be seen from here"]
+    assert all(rate > 0 for side in "ab" for rate in twice[side]["rounds"]["prefill_tps"])
+
+
+def test_two_noisy_rounds_are_called_too_few(serve):
+    done = sprig("compare", serve(rates=[100]).url, serve(rates=[50, 200, 90]).url, *BRIEF, "--repeat", 2)
+    assert "no clear difference (too few rounds)" in done.stdout
 
 
 def test_each_server_gets_its_own_key_and_never_the_hubs(serve, log):

@@ -71,15 +71,27 @@ static uint32_t fresh_tag(void)
     return 1 + (uint32_t)(now.tv_nsec / 1000);
 }
 
+static sprig_status race_round(comparison *c, depth_row *row, uint32_t round, sprig_error *err)
+{
+    /* A server that is both sides would answer the second from what it kept of the first's prompts. */
+    bool one_server = has_server(c) && strcmp(c->sides[0].spec, c->sides[1].spec) == 0;
+    batch b;
+    sprig_status status = prompts_build(c, row, has_server(c) ? fresh_tag() : 0, &b, err);
+    /* A B, B A, A B: a machine that is warming up or slowing down then favours neither. */
+    if (status == SPRIG_OK) status = visit(c, row, round % SIDES, round, &b, err);
+    if (status == SPRIG_OK && one_server) {
+        batch_free(&b);
+        status = prompts_build(c, row, fresh_tag(), &b, err);
+    }
+    if (status == SPRIG_OK) status = visit(c, row, (round + 1) % SIDES, round, &b, err);
+    batch_free(&b);
+    return status;
+}
+
 sprig_status race_row(comparison *c, depth_row *row, sprig_error *err)
 {
     for (uint32_t round = 0; round < c->rounds; round++) {
-        batch b;
-        sprig_status status = prompts_build(c, row, has_server(c) ? fresh_tag() : 0, &b, err);
-        /* A B, B A, A B: a machine that is warming up or slowing down then favours neither. */
-        for (uint32_t turn = 0; status == SPRIG_OK && turn < SIDES; turn++)
-            status = visit(c, row, (round + turn) % SIDES, round, &b, err);
-        batch_free(&b);
+        sprig_status status = race_round(c, row, round, err);
         if (status != SPRIG_OK) return status;
         fprintf(stderr, "context %s, round %u of %u: A decodes %.1f tokens/s, and B %.1f\n", row_label(row).text,
                 round + 1, c->rounds, row->cards[0].decode[round], row->cards[1].decode[round]);

@@ -57,6 +57,8 @@ static void ratio_cell(table *t, ratio r)
         table_cell(t, "no clear difference (one round)");
     else if (r.clear)
         table_cell(t, "%.2f (%.2f-%.2f)", r.value, r.low, r.high);
+    else if (r.low < 0.01 || r.high > 100)
+        table_cell(t, "no clear difference (too few rounds)");
     else
         table_cell(t, "no clear difference (%.2f-%.2f)", r.low, r.high);
 }
