@@ -1,8 +1,9 @@
 /* The random 4B against the CPU backend.
  *
  * Once a last bit rounds an activation the other way, all later rounding to int8 is independent, and 32 random layers
- * compound it: the logits from two levels of the CPU's own kernels end 0.05 apart. So the close check is op by op,
- * with each op given the CPU's inputs. */
+ * compound it: moving each value of the embeddings by one bit moves the CPU's own logits by anything from 0.03 to 0.12.
+ * So the CPU redoes each op from our inputs to it, and the logits that come of those checked ops must be, bit for bit,
+ * what the engine gives. */
 #include "model/forward.h"
 #include "model/model.h"
 #include "model/op_rules.h"
@@ -23,14 +24,15 @@ typedef struct side {
     sprig_graph *g;
     sprig_cache *cache;
     sprig_buffer *tokens;
+    sprig_value_id logits;
 } side;
 
-static void side_open(side *s, const char *backend, const char *kv_type)
+static void side_open(side *s, const char *backend)
 {
     *s = (side){.config = sprig_config_new()};
     ASSERT_OK(sprig_config_set(s->config, "backend", backend, &test_error));
     ASSERT_OK(sprig_config_set(s->config, "drafter", "none", &test_error));
-    ASSERT_OK(sprig_config_set(s->config, "kv_dtype", kv_type, &test_error));
+    ASSERT_OK(sprig_config_set(s->config, "kv_dtype", "bf16", &test_error));
     ASSERT_OK(sprig_runtime_open(s->config, NULL, NULL, &s->runtime, &test_error));
     ASSERT_OK(sprig_model_random(s->runtime, "4B", &s->model, &test_error));
 }
@@ -63,8 +65,8 @@ static void program_open(side *s)
     ASSERT_OK(on->backend->cache_create(on->device, &shape, &s->cache, &test_error));
     ASSERT_OK(on->backend->buffer_create(on->device, sizeof tokens, &s->tokens, &test_error));
     sprig_graph *g = s->g = graph_open(&s->store);
-    sprig_value_id hidden = forward_hidden(g, file, graph_input(g, SPRIG_VALUE_INTEGER, 1, s->tokens), NULL);
-    forward_logits(g, file, graph_gather(g, hidden));
+    sprig_value_id hidden = forward_hidden(g, file, graph_input(g, SPRIG_VALUE_INTEGER, 1, s->tokens), NULL, false);
+    s->logits = forward_logits(g, file, graph_gather(g, hidden));
     for (sprig_value *v = g->values + 1; v < g->values + g->value_count; v++)
         if (v->kind == SPRIG_VALUE_FLOAT)
             ASSERT_OK(
@@ -106,15 +108,15 @@ static void read_value(const side *s, sprig_value_id id, size_t count, float *in
     ASSERT_OK(on->backend->wait(on->device, &test_error));
 }
 
-/* How far our value is from theirs, which then takes its place. */
+/* How far our value is from theirs, whose place it then takes. */
 static double compare_and_replace(const side *ours, const side *theirs, sprig_value_id id, uint32_t rows)
 {
     static float got[CHUNK * VOCABULARY], want[CHUNK * VOCABULARY];
-    const backend_device *on = &ours->store.on;
+    const backend_device *on = &theirs->store.on;
     size_t count = (size_t)rows * ours->g->values[id].width;
     read_value(ours, id, count, got);
     read_value(theirs, id, count, want);
-    on->backend->write(on->device, ours->g->values[id].buffer, 0, want, count * sizeof *want);
+    on->backend->write(on->device, theirs->g->values[id].buffer, 0, got, count * sizeof *got);
     return distance_between(got, want, count);
 }
 
@@ -153,12 +155,12 @@ static void compare_pass(const side *ours, const side *theirs, const sprig_segme
     }
 }
 
-START_TEST(every_op_agrees_with_the_cpu_on_the_same_inputs)
+static void score_op_by_op(float *logits)
 {
     side ours, theirs;
     double worst[KINDS] = {0};
-    side_open(&ours, "vulkan", "bf16");
-    side_open(&theirs, "cpu", "bf16");
+    side_open(&ours, "vulkan");
+    side_open(&theirs, "cpu");
     program_open(&ours);
     program_open(&theirs);
     for (uint32_t position = 0; position < TOKENS; position += CHUNK) {
@@ -170,6 +172,7 @@ START_TEST(every_op_agrees_with_the_cpu_on_the_same_inputs)
                                  .log = position / CHUNK % 2,
                                  .pages = &page};
         compare_pass(&ours, &theirs, &segment, worst);
+        read_value(&ours, ours.logits, (size_t)rows * VOCABULARY, logits + (size_t)position * VOCABULARY);
     }
     for (size_t kind = 0; kind < KINDS; kind++)
         if (kinds[kind].name) printf("%s: at most %.2g from the CPU's\n", kinds[kind].name, worst[kind]);
@@ -186,29 +189,25 @@ static sprig_status keep_row(void *user, uint32_t position, const float *logits,
     return SPRIG_OK;
 }
 
-static void score(const char *backend, const char *kv_type, float *logits)
+static void score_in_whole_passes(float *logits)
 {
     side s;
     sprig_engine *engine = NULL;
     sprig_engine_limits limits = {.size = sizeof limits, .chunk = CHUNK, .scoring = true};
-    side_open(&s, backend, kv_type);
+    side_open(&s, "vulkan");
     ASSERT_OK(sprig_engine_open(s.runtime, s.model, &limits, &engine, &test_error));
     ASSERT_OK(sprig_engine_score(engine, tokens, TOKENS, keep_row, logits, &test_error));
     sprig_engine_close(engine);
     side_close(&s);
 }
 
-/* This sees what the ops cannot show one at a time, such as two values that share memory. The yardstick is how far
- * the CPU's logits move when nothing changes but the rounding of its KV cache. */
-START_TEST(whole_passes_agree_with_the_cpu)
+START_TEST(every_op_agrees_with_the_cpu_and_whole_passes_give_the_same_bits)
 {
-    static float ours[LOGITS], theirs[LOGITS], nudged[LOGITS];
-    score("cpu", "bf16", theirs);
-    score("cpu", "int8", nudged);
-    score("vulkan", "bf16", ours);
-    double distance = distance_between(ours, theirs, LOGITS), yardstick = distance_between(nudged, theirs, LOGITS);
-    printf("the logits are %.3g from the CPU's, which an int8 cache moves by %.3g\n", distance, yardstick);
-    ck_assert_double_lt(distance, yardstick);
+    static float by_ops[LOGITS], by_passes[LOGITS];
+    score_op_by_op(by_ops);
+    score_in_whole_passes(by_passes);
+    for (size_t i = 0; i < LOGITS; i++)
+        if (sprig_float_bits(by_ops[i]) != sprig_float_bits(by_passes[i])) ck_abort_msg("logit %zu differs", i);
 }
 
 Suite *test_suite(void)
@@ -216,8 +215,7 @@ Suite *test_suite(void)
     Suite *suite = suite_create("vulkan");
     TCase *cases = tcase_create("full size");
     tcase_set_timeout(cases, 1500);
-    tcase_add_test(cases, every_op_agrees_with_the_cpu_on_the_same_inputs);
-    tcase_add_test(cases, whole_passes_agree_with_the_cpu);
+    tcase_add_test(cases, every_op_agrees_with_the_cpu_and_whole_passes_give_the_same_bits);
     suite_add_tcase(suite, cases);
     return suite;
 }
