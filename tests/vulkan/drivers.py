@@ -11,7 +11,7 @@ from harness import BUILD, MODEL, SANITIZED, TINY, environment, sprig
 
 HERE = Path(__file__).parent
 MANIFESTS = Path("/usr/share/vulkan")
-# The manifest of another lavapipe than the system's. Mesa 26 runs these shaders seven times as fast as Mesa 22.
+# The manifest of another lavapipe than the system's. Newer ones are much faster.
 OTHER_LAVAPIPE = os.environ.get("SPRIG_LAVAPIPE")
 VULKAN = ("--backend", "vulkan")
 WITH_HEAD = TINY / "tiny-PQ2_0-MTP-Q8_0.gguf"
