@@ -7,11 +7,11 @@
 #define STRUCT struct /* GLSL names a struct without the keyword. */
 #endif
 
-#define TILE_ROWS 32      /* Weight rows that are stored together; see weights.glsl. */
-#define WIDE_TILES 4      /* Tiles for one workgroup of matmul.comp... */
-#define WIDE_TOKENS 64    /* ...and rows of the pass. */
-#define NARROW_TOKENS 8   /* The most rows of the pass for one workgroup of matvec.comp. */
-#define FLOAT_BLOCK 32    /* Columns that make one term of a product; see products.glsl. */
+#define TILE_ROWS 32    /* Weight rows that are stored together; see weights.glsl. */
+#define WIDE_TILES 4    /* Tiles for one workgroup of matmul.comp... */
+#define WIDE_TOKENS 64  /* ...and rows of the pass. */
+#define NARROW_TOKENS 8 /* The most rows of the pass for one workgroup of matvec.comp. */
+#define FLOAT_BLOCK 32  /* Columns that make one term of a product; see products.glsl. */
 #define INTEGER_BLOCK 128
 #define MATMUL_PRODUCTS 4 /* Matrices in one dispatch. */
 #define PADDING 32        /* Weight rows and heads are stored with zeros up to a multiple of this many values. */
