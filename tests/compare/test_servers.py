@@ -153,6 +153,11 @@ def test_two_noisy_rounds_are_called_too_few(serve):
     assert "no clear difference (too few rounds)" in done.stdout
 
 
+def test_a_small_ratio_keeps_its_digits(serve):
+    done = sprig("compare", serve(rates=[1000]).url, serve(rates=[2.5]).url, *BRIEF, "--repeat", 2)
+    assert "0.0025 (0.0025-0.0025)" in done.stdout
+
+
 def test_each_server_gets_its_own_key_and_never_the_hubs(serve, log):
     a, b, others = serve(key="one"), serve(key="two"), {"HF_TOKEN": "hub", "OPENAI_API_KEY": "paid"}
     assert "--api-key" in failure("compare", a.url, b.url, env=others)

@@ -56,7 +56,7 @@ static void ratio_cell(table *t, ratio r)
     else if (isnan(r.low))
         table_cell(t, "no clear difference (one round)");
     else if (r.clear)
-        table_cell(t, "%.2f (%.2f-%.2f)", r.value, r.low, r.high);
+        table_cell(t, r.low < 0.1 ? "%.2g (%.2g-%.2g)" : "%.2f (%.2f-%.2f)", r.value, r.low, r.high);
     else if (r.low < 0.01 || r.high > 100)
         table_cell(t, "no clear difference (too few rounds)");
     else
