@@ -1,7 +1,7 @@
 pkg_check_modules(YAML REQUIRED IMPORTED_TARGET yaml-0.1)
 
 # Tests link the objects, to reach what the shared library hides.
-file(GLOB sources CONFIGURE_DEPENDS version.c pipeline/*.c model/*.c decode/*.c check/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c pipeline/*.c model/*.c decode/*.c check/*.c)
 add_library(sprig_core OBJECT ${sources})
 target_include_directories(sprig_core PUBLIC .)
 target_compile_definitions(sprig_core PRIVATE SPRIG_VERSION="${PROJECT_VERSION}")

@@ -32,6 +32,18 @@ static inline uint32_t max_u32(uint32_t a, uint32_t b)
     return a > b ? a : b;
 }
 
+static inline uint64_t min_u64(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+/* Adds to a list of words for a message. What does not fit is cut off. */
+static inline void list_append(char *list, size_t capacity, const char *separator, const char *word)
+{
+    size_t used = strlen(list);
+    (void)snprintf(list + used, capacity - used, "%s%s", used ? separator : "", word);
+}
+
 /* Reads a caller's sized struct, which may be older or newer than ours, or NULL. Absent fields become zero. */
 static inline void read_sized(void *to, size_t size, const void *from)
 {

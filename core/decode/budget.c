@@ -52,22 +52,17 @@ static uint64_t spare_bytes(sprig_engine *e)
     return e->device.free_bytes > taken ? e->device.free_bytes - taken : 0;
 }
 
-static uint64_t smaller(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
-
 /* Splits at most `bytes` between recurrent states and pages, and returns what that takes. */
 static uint64_t budget_checkpoints(sprig_engine *e, uint64_t bytes, uint32_t context, uint64_t page_bytes,
                                    uint64_t slot_bytes)
 {
     uint32_t counted = e->limits.checkpoints;
-    if (!counted) bytes = smaller(bytes, e->limits.checkpoint_bytes);
+    if (!counted) bytes = min_u64(bytes, e->limits.checkpoint_bytes);
     if (!bytes || bytes < slot_bytes + page_bytes) return 0;
     uint64_t slots = slot_bytes ? bytes / 2 / slot_bytes : MOST_SAVED;
-    slots = smaller(slots ? slots : 1, counted ? min_u32(counted, MOST_SAVED) : MOST_SAVED);
+    slots = min_u64(slots ? slots : 1, counted ? min_u32(counted, MOST_SAVED) : MOST_SAVED);
     uint64_t pages = counted ? slots + pages_for(context) : slots * pages_for(context);
-    if (page_bytes) pages = smaller(pages, (bytes - slots * slot_bytes) / page_bytes);
+    if (page_bytes) pages = min_u64(pages, (bytes - slots * slot_bytes) / page_bytes);
     e->sequences.most_saved = (uint32_t)slots;
     e->sequences.most_saved_pages = (uint32_t)pages;
     return slots * slot_bytes + pages * page_bytes;

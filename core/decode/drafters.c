@@ -67,12 +67,12 @@ static sprig_status open_drafter(drafter *d, sprig_error *err)
 
 sprig_status drafters_open(sprig_engine *e, sprig_error *err)
 {
-    const sprig_config *config = runtime_config(e->runtime);
-    e->drafters = calloc(config->drafter_count + 1, sizeof *e->drafters);
+    const choice_list *chosen = &runtime_config(e->runtime)->drafter_list;
+    e->drafters = calloc(chosen->count + 1, sizeof *e->drafters);
     if (!e->drafters) return out_of_memory(err);
-    for (uint32_t i = 0; i < config->drafter_count; i++) {
+    for (uint32_t i = 0; i < chosen->count; i++) {
         drafter *d = &e->drafters[e->drafter_count];
-        *d = (drafter){.engine = e, .choice = &config->drafters[i]};
+        *d = (drafter){.engine = e, .choice = &chosen->items[i]};
         sprig_status status = open_drafter(d, err);
         if (d->is_open)
             e->drafter_count++;
@@ -107,8 +107,7 @@ sprig_status drafters_start(sprig_engine *e, sprig_error *err)
         }
         if (status != SPRIG_OK) return sprig_fail(err, status, "drafter %s: %s", d->name, error.message);
         d->is_on = true;
-        size_t used = strlen(e->drafter_names);
-        (void)snprintf(e->drafter_names + used, sizeof e->drafter_names - used, "%s%s", used ? "," : "", d->name);
+        list_append(e->drafter_names, sizeof e->drafter_names, ",", d->name);
     }
     return SPRIG_OK;
 }

@@ -1,7 +1,6 @@
 /* Opening and closing an engine. */
 #include "decode/engine.h"
 
-#include "check/first_use.h"
 #include "model/forward.h"
 
 #include <time.h>
@@ -41,13 +40,18 @@ sprig_status engine_check_tokens(const sprig_engine *e, const int32_t *tokens, u
     return SPRIG_OK;
 }
 
+sprig_status engine_check_kv_type(const backend_device *on, sprig_kv_type kv_type, sprig_error *err)
+{
+    if (on->backend->kv_types >> kv_type & 1) return SPRIG_OK;
+    return sprig_fail(err, SPRIG_UNSUPPORTED, "backend %s does not implement this kv_dtype", on->name);
+}
+
 static sprig_status choose_device(sprig_engine *e, sprig_error *err)
 {
     sprig_kv_type kv_type = runtime_config(e->runtime)->kv_type;
-    sprig_status status = runtime_open_device(e->runtime, NULL, check_on_first_use, &e->on, err);
+    sprig_status status = runtime_open_device(e->runtime, NULL, runtime_first_use(e->runtime), &e->on, err);
+    if (status == SPRIG_OK) status = engine_check_kv_type(&e->on, kv_type, err);
     if (status != SPRIG_OK) return status;
-    if (!(e->on.backend->kv_types >> kv_type & 1))
-        return sprig_fail(err, SPRIG_UNSUPPORTED, "backend %s does not implement this kv_dtype", e->on.name);
     e->weights.on = e->on;
     e->device.size = sizeof e->device;
     e->on.backend->describe(e->on.device, &e->device);

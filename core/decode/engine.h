@@ -89,6 +89,7 @@ sprig_status engine_wait(sprig_engine *e, sprig_error *err);
 /* The buffer of a tap, or NULL if there is none for that layer. */
 sprig_buffer *engine_tap(const sprig_engine *e, uint32_t layer);
 sprig_status engine_check_tokens(const sprig_engine *e, const int32_t *tokens, uint32_t count, sprig_error *err);
+sprig_status engine_check_kv_type(const backend_device *on, sprig_kv_type kv_type, sprig_error *err);
 
 /* budget.c */
 typedef struct cache_costs {

@@ -47,12 +47,11 @@ sprig_status sprig_model_memory(sprig_runtime *runtime, const sprig_model *model
     if (status != SPRIG_OK) return status;
     const sprig_shape *shape = model->info.model ? model->info.model : model->info.head;
     sprig_cache_shape cache = forward_cache_shape(shape, runtime_config(runtime)->kv_type);
-    if (on.backend->kv_types >> cache.kv_type & 1) {
+    status = engine_check_kv_type(&on, cache.kv_type, err);
+    if (status == SPRIG_OK) {
         cache_costs costs = budget_cache_costs(&on, cache);
         sprig_sequence_memory memory = {sizeof memory, on.name, costs.slot, costs.page / SPRIG_PAGE_ROWS};
         write_sized(out, &memory, sizeof memory);
-    } else {
-        status = sprig_fail(err, SPRIG_UNSUPPORTED, "backend %s does not implement this kv_dtype", on.name);
     }
     on.backend->close(on.device);
     return status;

@@ -1,5 +1,7 @@
 #include "model/architecture.h"
 
+#include "common.h"
+
 static const architecture *const architectures[] = {&qwen35_architecture, &qwen3_architecture, &llama_architecture,
                                                     NULL};
 
@@ -14,10 +16,8 @@ sprig_status architecture_check(const char *name, const char *path, sprig_error 
 {
     if (architecture_find(name)) return SPRIG_OK;
     char known[256] = "";
-    for (const architecture *const *a = architectures; *a; a++) {
-        size_t used = strlen(known);
-        (void)snprintf(known + used, sizeof known - used, "%s%s", used ? ", " : "", (*a)->name);
-    }
+    for (const architecture *const *a = architectures; *a; a++)
+        list_append(known, sizeof known, ", ", (*a)->name);
     return sprig_fail(err, SPRIG_UNSUPPORTED, "%s: unknown architecture \"%.64s\"; Sprig runs %s", path,
                       name ? name : "", known);
 }

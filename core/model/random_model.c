@@ -168,25 +168,9 @@ static const sprig_file_info *file_info(const sprig_file *f)
     return &f->info;
 }
 
-static sprig_status no_vocabulary(sprig_file *f, const sprig_vocabulary **out, sprig_error *err)
-{
-    *out = NULL;
-    return sprig_fail(err, SPRIG_UNAVAILABLE, "%s has no tokenizer", f->name);
-}
-
-static sprig_status no_stored_tensor(sprig_file *f, const char *name, const sprig_tensor **out, sprig_error *err)
-{
-    *out = NULL;
-    return sprig_fail(err, SPRIG_UNAVAILABLE, "%s has no stored tensor %s", f->name, name);
-}
-
 sprig_status sprig_model_random(sprig_runtime *runtime, const char *size, sprig_model **out, sprig_error *err)
 {
-    static const sprig_format format = {.size = sizeof format,
-                                        .close = close_file,
-                                        .info = file_info,
-                                        .vocabulary = no_vocabulary,
-                                        .stored_tensor = no_stored_tensor};
+    static const sprig_format format = {.size = sizeof format, .close = close_file, .info = file_info};
     static const sprig_plugin plugin = {
         .size = sizeof plugin, .kind = SPRIG_FORMAT, .name = "random", .table = &format};
     (void)runtime;

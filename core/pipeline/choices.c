@@ -3,9 +3,9 @@
 #include "pipeline/settings.h"
 #include "pipeline/words.h"
 
+#include <sprig/drafter.h>
 #include <string.h>
 
-#define MAX_DRAFT_TOKENS 15
 #define MAX_NAME 64
 
 typedef struct editor {
@@ -66,7 +66,7 @@ static sprig_status apply_setting(const editor *e, drafter_choice *choice, const
     }
     if (e->kind != SPRIG_DRAFTER) return add_option(e, &choice->plugin, value);
     if (word_equal(value->key, "draft_tokens"))
-        return entry_count(value, 0, MAX_DRAFT_TOKENS, "auto", &choice->draft_tokens, e->err);
+        return entry_count(value, 0, SPRIG_MAX_DRAFTS, "auto", &choice->draft_tokens, e->err);
     if (word_equal(value->key, "cutoff")) return entry_count(value, 0, INT32_MAX, "none", &choice->cutoff, e->err);
     if (!word_equal(value->key, "head")) return add_option(e, &choice->plugin, value);
     choice->head = NULL;

@@ -1,11 +1,10 @@
 /* The sources of settings: the defaults, a file, the environment and single keys. */
+#include "common.h"
 #include "pipeline/kindi.h"
 #include "pipeline/settings.h"
 #include "pipeline/words.h"
 
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
 #define DEFAULT_DRAFTER "mtp"
 
@@ -144,5 +143,5 @@ void sprig_config_server(const sprig_config *config, sprig_server_settings *out)
 {
     const server_settings *s = &config->server;
     sprig_server_settings all = {out->size, s->port, s->parallel, s->host, s->api_key};
-    memcpy(out, &all, out->size < sizeof all ? out->size : sizeof all);
+    write_sized(out, &all, sizeof all);
 }

@@ -48,10 +48,6 @@ typedef struct choice_list {
 /* Nothing in the arena changes once it is written, so a copy of this struct is a snapshot to roll back to. */
 struct sprig_config {
     char *model;
-    plugin_choice *backends; /* With none, every installed backend is tried, by priority. */
-    uint32_t backend_count;
-    drafter_choice *drafters;
-    uint32_t drafter_count;
     uint32_t context; /* Or CONFIG_AUTO. */
     sprig_kv_type kv_type;
     weights_mode weights;
@@ -59,8 +55,8 @@ struct sprig_config {
     server_settings server;
     char *plugin_path[CONFIG_MAX_LIST];
     uint32_t plugin_path_count;
-    choice_list backend_list, drafter_list, format_list;
-    plugin_choice backend_storage[CONFIG_MAX_LIST];
+    choice_list backend_list; /* With none, every installed backend is tried, by priority. */
+    choice_list drafter_list, format_list;
     arena memory;
 };
 

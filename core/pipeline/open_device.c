@@ -40,19 +40,19 @@ typedef struct candidate {
 
 static uint32_t list_candidates(sprig_runtime *runtime, const char *name, candidate *list)
 {
-    const sprig_config *config = runtime->config;
+    const choice_list *chosen = &runtime->config->backend_list;
     uint32_t count = 0;
     if (name) {
-        list[count++] = (candidate){name, choice_options(&config->backend_list, name)};
-    } else if (config->backend_count) {
-        for (; count < config->backend_count; count++)
-            list[count] = (candidate){config->backends[count].name, config->backends[count].options};
+        list[count++] = (candidate){name, choice_options(chosen, name)};
+    } else if (chosen->count) {
+        for (; count < chosen->count; count++)
+            list[count] = (candidate){chosen->items[count].plugin.name, chosen->items[count].plugin.options};
     } else {
         registry_warn_broken(runtime, SPRIG_BACKEND);
         for (uint32_t i = 0; i < runtime->plugin_count; i++) {
             const char *found = runtime->plugins[i]->report.name;
             if (registry_is_automatic(runtime->plugins[i], SPRIG_BACKEND))
-                list[count++] = (candidate){found, choice_options(&config->backend_list, found)};
+                list[count++] = (candidate){found, choice_options(chosen, found)};
         }
     }
     return count;
@@ -79,7 +79,7 @@ sprig_status runtime_open_device(sprig_runtime *runtime, const char *name, devic
     candidate list[REGISTRY_MAX_PLUGINS];
     uint32_t count = list_candidates(runtime, name, list);
     if (!count) return sprig_fail(err, SPRIG_UNAVAILABLE, "no backend is installed in %s", runtime->own_folder);
-    bool named = name || runtime->config->backend_count;
+    bool named = name || runtime->config->backend_list.count;
     sprig_error why;
 
     /* A slip further down the list must not lie in wait for the machine that needs the fallback. */

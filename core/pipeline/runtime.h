@@ -34,6 +34,15 @@ typedef struct backend_device {
 typedef sprig_status (*device_test)(const sprig_host *host, const sprig_plugin *plugin, const sprig_options *options,
                                     const backend_device *on, sprig_error *err);
 
+typedef struct runtime_checks {
+    sprig_status (*architecture)(const char *name, const char *path, sprig_error *err);
+    device_test first_use; /* What a backend must pass before it is trusted with a model. */
+} runtime_checks;
+
+sprig_status runtime_open(const sprig_config *config, runtime_checks checks, sprig_log_fn log, void *user,
+                          sprig_runtime **out, sprig_error *err);
+device_test runtime_first_use(const sprig_runtime *runtime);
+
 /* Opens the backend `name` with its configured options. If `name` is NULL, opens the first configured backend that
  * starts and passes `test`, which may be NULL, and logs why each earlier one was skipped. */
 sprig_status runtime_open_device(sprig_runtime *runtime, const char *name, device_test test, backend_device *out,

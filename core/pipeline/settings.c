@@ -107,13 +107,5 @@ sprig_status settings_apply(sprig_config *config, const entry *root, sprig_error
     sprig_status status = entry_need_map(root, err);
     for (const entry *value = root->first; value && !status; value = value->next)
         status = apply_key(config, value, err);
-    if (status) return status;
-
-    config->backends = config->backend_storage;
-    config->backend_count = config->backend_list.count;
-    for (uint32_t i = 0; i < config->backend_count; i++)
-        config->backends[i] = config->backend_list.items[i].plugin;
-    config->drafters = config->drafter_list.items;
-    config->drafter_count = config->drafter_list.count;
-    return SPRIG_OK;
+    return status;
 }

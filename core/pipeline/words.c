@@ -1,12 +1,11 @@
 #include "pipeline/words.h"
 
+#include "common.h"
 #include "pipeline/arena.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <locale.h>
-#include <stdlib.h>
-#include <string.h>
 
 #define COMPARED_LETTERS 48
 
@@ -40,11 +39,6 @@ void word_lower(char *word)
         *word = (char)lower(*word);
 }
 
-static size_t smaller(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
-
 /* Insertions, deletions, changes and swaps of neighbours count one each. */
 static size_t edit_distance(const char *a, const char *b)
 {
@@ -54,10 +48,10 @@ static size_t edit_distance(const char *a, const char *b)
         cost[i][0] = cost[0][i] = i;
     for (size_t i = 1; i <= rows; i++)
         for (size_t j = 1; j <= columns; j++) {
-            size_t best = smaller(cost[i - 1][j], cost[i][j - 1]) + 1;
-            best = smaller(best, cost[i - 1][j - 1] + !same_letter(a[i - 1], b[j - 1]));
+            size_t best = min_u64(cost[i - 1][j], cost[i][j - 1]) + 1;
+            best = min_u64(best, cost[i - 1][j - 1] + !same_letter(a[i - 1], b[j - 1]));
             if (i > 1 && j > 1 && same_letter(a[i - 1], b[j - 2]) && same_letter(a[i - 2], b[j - 1]))
-                best = smaller(best, cost[i - 2][j - 2] + 1);
+                best = min_u64(best, cost[i - 2][j - 2] + 1);
             cost[i][j] = best;
         }
     return cost[rows][columns];
@@ -65,8 +59,8 @@ static size_t edit_distance(const char *a, const char *b)
 
 void guess_offer(word_guess *guess, const char *candidate)
 {
-    size_t used = strlen(guess->known), distance = edit_distance(guess->word, candidate);
-    (void)snprintf(guess->known + used, sizeof guess->known - used, "%s%s", used ? ", " : "", candidate);
+    list_append(guess->known, sizeof guess->known, ", ", candidate);
+    size_t distance = edit_distance(guess->word, candidate);
     if (guess->nearest && distance >= guess->distance) return;
     guess->nearest = candidate;
     guess->distance = distance;

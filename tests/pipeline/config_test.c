@@ -39,7 +39,7 @@ static sprig_status set(const char *key, const char *value)
 
 static const char *threads_of(uint32_t backend)
 {
-    return option_text(config->backends[backend].options, "threads");
+    return option_text(config->backend_list.items[backend].plugin.options, "threads");
 }
 
 static void assert_beside_file(const char *path, const char *name)
@@ -53,16 +53,17 @@ static void assert_beside_file(const char *path, const char *name)
 START_TEST(the_default_file_says_what_is_built_in)
 {
     const sprig_config built_in = *config;
-    const drafter_choice drafter = config->drafters[0];
-    ck_assert(!built_in.model && built_in.backend_count == 0 && built_in.context == CONFIG_AUTO);
+    const drafter_choice drafter = config->drafter_list.items[0];
+    ck_assert(!built_in.model && built_in.backend_list.count == 0 && built_in.context == CONFIG_AUTO);
     ck_assert(drafter.cutoff == 8192 && drafter.draft_tokens == CONFIG_AUTO && !drafter.head);
     ck_assert(isnan(built_in.sampling.temperature) && isnan(built_in.sampling.repetition_penalty));
 
     ASSERT_OK(sprig_config_load(config, SOURCE_DIR "/configs/default.yaml", &test_error));
-    ck_assert(!config->model && config->backend_count == 0 && config->drafter_count == 1);
-    ck_assert_str_eq(config->drafters[0].plugin.name, drafter.plugin.name);
-    ck_assert(config->drafters[0].cutoff == drafter.cutoff && !config->drafters[0].head);
-    ck_assert(config->drafters[0].draft_tokens == drafter.draft_tokens && config->context == built_in.context);
+    ck_assert(!config->model && config->backend_list.count == 0 && config->drafter_list.count == 1);
+    ck_assert_str_eq(config->drafter_list.items[0].plugin.name, drafter.plugin.name);
+    ck_assert(config->drafter_list.items[0].cutoff == drafter.cutoff && !config->drafter_list.items[0].head);
+    ck_assert(config->drafter_list.items[0].draft_tokens == drafter.draft_tokens &&
+              config->context == built_in.context);
     ck_assert(config->kv_type == built_in.kv_type && config->weights == built_in.weights);
     ck_assert_mem_eq(&config->sampling, &built_in.sampling, sizeof built_in.sampling);
     ck_assert_str_eq(config->server.host, built_in.server.host);
@@ -77,13 +78,14 @@ static const char clean[] = "backend:\n  - cuda\n  - {plugin: cpu, threads: 4}\n
 
 static void assert_as_clean(void)
 {
-    ck_assert_uint_eq(config->backend_count, 2);
-    ck_assert_str_eq(config->backends[0].name, "cuda");
-    ck_assert_str_eq(config->backends[1].name, "cpu");
+    ck_assert_uint_eq(config->backend_list.count, 2);
+    ck_assert_str_eq(config->backend_list.items[0].plugin.name, "cuda");
+    ck_assert_str_eq(config->backend_list.items[1].plugin.name, "cpu");
     ck_assert_ptr_null(threads_of(0));
     ck_assert_str_eq(threads_of(1), "4");
-    ck_assert_str_eq(config->drafters[0].plugin.name, "mtp");
-    ck_assert(config->drafters[0].cutoff == CONFIG_NO_CUTOFF && config->drafters[0].draft_tokens == 3);
+    ck_assert_str_eq(config->drafter_list.items[0].plugin.name, "mtp");
+    ck_assert(config->drafter_list.items[0].cutoff == CONFIG_NO_CUTOFF &&
+              config->drafter_list.items[0].draft_tokens == 3);
     ck_assert(config->context == 8192 && config->kv_type == SPRIG_KV_INT8 && config->weights == WEIGHTS_Q4);
     ck_assert(config->sampling.temperature == 0.5F && config->sampling.top_k == 20 && isnan(config->sampling.top_p));
     ck_assert_uint_eq(config->server.port, 99);
@@ -123,7 +125,7 @@ START_TEST(other_spellings_read_the_same)
                    "KV_DTYPE: INT8\nweights: \"Q4\"\nsampling:\n    temperature: .5\n    top_k: 20\n    top_p:\n"
                    "server: {port: +99}\n---\n"));
     assert_as_clean();
-    ck_assert_str_eq(option_text(config->drafters[0].plugin.options, "size"), "8k");
+    ck_assert_str_eq(option_text(config->drafter_list.items[0].plugin.options, "size"), "8k");
 }
 END_TEST
 
@@ -197,7 +199,7 @@ START_TEST(paths_in_a_file_are_relative_to_it)
     setenv("HOME", "/home/u", 1);
     ASSERT_OK(load("model: a.gguf\ndrafter: {plugin: mtp, head: ~/h.npz}\nplugin_path: [more, /opt/p]\n"));
     assert_beside_file(sprig_config_model(config), "a.gguf");
-    ck_assert_str_eq(config->drafters[0].head, "/home/u/h.npz");
+    ck_assert_str_eq(config->drafter_list.items[0].head, "/home/u/h.npz");
     assert_beside_file(config->plugin_path[0], "more");
     ck_assert_str_eq(config->plugin_path[1], "/opt/p");
 
@@ -216,9 +218,9 @@ START_TEST(paths_in_flags_are_literal)
     ASSERT_OK(set("model", "[new] a: b #1.gguf"));
     ck_assert_str_eq(config->model, "[new] a: b #1.gguf");
     ASSERT_OK(set("drafter.0.head", "*'h"));
-    ck_assert_str_eq(config->drafters[0].head, "*'h");
+    ck_assert_str_eq(config->drafter_list.items[0].head, "*'h");
     ASSERT_OK(set("drafter.head", "auto"));
-    ck_assert_ptr_null(config->drafters[0].head);
+    ck_assert_ptr_null(config->drafter_list.items[0].head);
 }
 END_TEST
 
@@ -235,7 +237,7 @@ START_TEST(keys_reach_everything)
     };
     for (int i = 0; i < COUNT(keys); i++)
         ASSERT_OK(set(keys[i][0], keys[i][1]));
-    ck_assert_str_eq(option_text(config->drafters[0].plugin.options, "x"), "y");
+    ck_assert_str_eq(option_text(config->drafter_list.items[0].plugin.options, "x"), "y");
     ASSERT_FAILS(set("backend.2.threads", "1"), "backend.2.threads=1: there is no item 2");
     ASSERT_FAILS(set("sampling..top_k", "1"), "part of the key is empty");
     ASSERT_FAILS(set("context.size", "1"), "context takes one value");
@@ -257,7 +259,7 @@ START_TEST(options_follow_a_plugin_that_is_named_again)
     ck_assert_str_eq(threads_of(1), "2");
     ck_assert_str_eq(threads_of(2), "3");
     ASSERT_OK(set("drafter", "[lookup, mtp]"));
-    ck_assert(config->drafters[0].cutoff == 8192 && config->drafters[1].cutoff == CONFIG_NO_CUTOFF);
+    ck_assert(config->drafter_list.items[0].cutoff == 8192 && config->drafter_list.items[1].cutoff == CONFIG_NO_CUTOFF);
 }
 END_TEST
 
@@ -275,9 +277,9 @@ START_TEST(the_environment_overrides_the_file)
     setenv("SPRIG_CONTEXT", "1K", 1);
     ASSERT_OK(sprig_config_load_environment(config, &test_error));
     ck_assert_str_eq(config->model, "m: 1");
-    ck_assert(config->backend_count == 1 && config->context == 1024);
+    ck_assert(config->backend_list.count == 1 && config->context == 1024);
     ck_assert_str_eq(threads_of(0), "7");
-    ck_assert_str_eq(config->drafters[0].plugin.name, "mtp");
+    ck_assert_str_eq(config->drafter_list.items[0].plugin.name, "mtp");
 }
 END_TEST
 

@@ -209,7 +209,8 @@ START_TEST(shipped_plugins_are_found_from_the_program)
     const sprig_plugin *plugin = NULL;
     ASSERT_OK(runtime_load(runtime, SPRIG_DRAFTER, "none", NULL, &plugin, &test_error));
     start("drafter: {plugin: none, cutof: 1}");
-    ASSERT_FAILS(runtime_load(runtime, SPRIG_DRAFTER, "none", config->drafters[0].plugin.options, &plugin, &test_error),
+    ASSERT_FAILS(runtime_load(runtime, SPRIG_DRAFTER, "none", config->drafter_list.items[0].plugin.options, &plugin,
+                              &test_error),
                  "did you mean \"cutoff\"?");
 }
 END_TEST

@@ -7,13 +7,6 @@
 /* A signal handler cannot wake a condition variable, so an idle engine looks this often. */
 static const double INTERRUPT_SECONDS = 0.2;
 
-double monotonic_seconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
-
 static void condition_init(pthread_cond_t *condition)
 {
     pthread_condattr_t monotonic;

@@ -2,6 +2,7 @@
 #ifndef SPRIG_SERVER_SCHEDULER_H
 #define SPRIG_SERVER_SCHEDULER_H
 
+#include "../sprig/clock.h"
 #include "generation.h"
 
 #include <pthread.h>
@@ -41,8 +42,6 @@ typedef struct scheduler {
     totals totals;
     failure closed; /* Why no more work is taken. */
 } scheduler;
-
-double monotonic_seconds(void);
 
 void scheduler_init(scheduler *s, const server_options *options);
 void scheduler_destroy(scheduler *s);

@@ -1,23 +1,16 @@
 #include "progress.h"
 
+#include "../clock.h"
 #include "../console.h"
 
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 enum { BAR_WIDTH = 20, NAME_WIDTH = 26 };
 
-static double now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
-}
-
 void progress_update(progress *bar, uint64_t done)
 {
-    double time = now();
+    double time = monotonic_seconds();
     if (!bar->begun || done < bar->shown) {
         bar->begun = true;
         bar->started = bar->drawn = time;
