@@ -2,6 +2,7 @@
 #include "decode/engine.h"
 #include "model/architecture.h"
 
+#include <float.h>
 #include <math.h>
 #include <sys/random.h>
 #include <time.h>
@@ -54,7 +55,7 @@ void sprig_sampling_defaults(const sprig_engine *engine, bool thinking, float te
     take_setting(&s.presence_penalty, set->presence_penalty);
     take_setting(&s.frequency_penalty, set->frequency_penalty);
     take_setting(&s.repetition_penalty, set->repetition_penalty);
-    if (s.top_p == 0) s.top_k = 1; /* A nucleus of nothing keeps the best token. */
+    s.top_p = fmaxf(s.top_p, FLT_MIN); /* A nucleus of nothing keeps the best token, but 0 would turn the cut off. */
     s.seed = fresh_seed();
     write_sized(sampling, &s, sizeof s);
 }

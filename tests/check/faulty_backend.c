@@ -55,5 +55,6 @@ const sprig_plugin *sprig_plugin_entry(void)
     backend.open = open_device;
     backend.compile = compile;
     backend.run = run;
+    backend.measure_read_rate = NULL;
     return &plugin;
 }

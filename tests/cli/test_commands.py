@@ -180,6 +180,12 @@ def test_plugins():
     assert all(plugin["path"] in text for plugin in plugins)
 
 
+def test_plugins_shows_where_a_broken_manifest_is(tmp_path):
+    (tmp_path / "mine.yaml").write_text("name: mine\n")
+    lines = sprig("plugins", "--set", f"plugin_path={tmp_path}").stdout.splitlines()
+    assert str(tmp_path / "mine.yaml") in [line.strip() for line in lines]
+
+
 @pytest.mark.parametrize("depth", [0, 1, 100])
 def test_bench(depth, backend):
     sizes = ["--prompt-tokens", 20, "--new-tokens", 5, "--depth", depth, "--repeat", 6]

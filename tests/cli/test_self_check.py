@@ -51,3 +51,11 @@ def test_a_pass_is_remembered_for_the_same_options_only(env):
 def test_a_pass_is_remembered_in_the_cache_folder(variables, folder, tmp_path):
     sprig("run", MODEL, *GREEDY, "-n", 1, env=variables | {"HOME": tmp_path}, cwd=tmp_path)
     assert [path.parent for path in tmp_path.rglob("cpu-*")] == [tmp_path / folder / "checked"]
+
+
+def test_bench_goes_without_the_optional_read_rate(env):
+    words = ("bench", MODEL, "--backend", "faulty", "--prompt-tokens", 8, "--new-tokens", 4, "--repeat", 1)
+    result = report(*words, env=env)
+    assert result["decode_tps"] > 0 and result["stream_gbps"] is None
+    done = sprig(*words, env=env)
+    assert "cannot measure its read rate" in done.stderr and "nan" not in done.stdout

@@ -97,6 +97,17 @@ def test_sampled_reply_depends_on_the_seed_alone(backend):
     assert sample(5) == sample(5, "--chunk", 3, "--threads", 1) != sample(6)
 
 
+def test_a_top_p_of_zero_keeps_the_best_token_until_it_is_overridden():
+    def sample(*words):
+        flags = ["--top-k", 0, "-n", 20, "--ignore-eos", "--seed", 5]
+        return report("run", MODEL, "-p", "Tell me a story.", "--temperature", 5, *flags, *words)["tokens"]
+
+    greedy, free, configured = sample("--temperature", 0), sample("--top-p", 1), ["--set", "sampling.top_p=0"]
+    cut = ["--set", "sampling.presence_penalty=0"]
+    assert sample("--top-p", 0, *cut) == sample(*configured, *cut) == greedy != free
+    assert sample(*configured, "--top-p", 1) == free
+
+
 def test_perplexity_and_hidden_states(backend, tmp_path):
     ids = np.loadtxt(TOKENS, int)
     files = ["--logits", tmp_path / "logits.npy", "--hidden", tmp_path / "hidden.npy"]

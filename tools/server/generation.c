@@ -4,6 +4,7 @@
 
 #include "odds.h"
 
+#include <float.h>
 #include <math.h>
 
 void events_move(event_list *to, event_list *from)
@@ -168,7 +169,7 @@ static sprig_sampling choose_sampling(const generation *g, const server_options 
     override(&s.frequency_penalty, c->frequency_penalty);
     override(&s.repetition_penalty, c->repetition_penalty);
     if (!isnan(c->top_k)) s.top_k = (uint32_t)c->top_k;
-    if (c->top_p == 0) s.top_k = 1; /* To the engine, a top_p of 0 is off. */
+    s.top_p = fmaxf(s.top_p, FLT_MIN); /* To the engine, a top_p of 0 is off. */
     if (o->seed != UNSET) s.seed = (uint64_t)o->seed;
     if (g->request->seed) s.seed = (uint64_t)json_integer_value(g->request->seed);
     return s;

@@ -2,6 +2,7 @@
 #include "console.h"
 #include "generate.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 
@@ -98,7 +99,11 @@ static sprig_status measure_read_rate(session *s, benchmark *b, sprig_error *err
     b->bytes_per_token = engine->bytes_per_token;
     sprig_engine_close(s->engine);
     s->engine = NULL;
-    return sprig_runtime_read_rate(s->runtime, b->backend, &b->stream_rate, err);
+    b->stream_rate = NAN; /* A backend need not be able to measure it. */
+    sprig_status status = sprig_runtime_read_rate(s->runtime, b->backend, &b->stream_rate, err);
+    if (status != SPRIG_UNAVAILABLE) return status;
+    fprintf(stderr, "note: %s\n", err->message);
+    return SPRIG_OK;
 }
 
 static int compare_rates(const void *a, const void *b)
@@ -141,9 +146,10 @@ static sprig_status print_figures(const session *s, benchmark *b, bool as_json, 
     printf("decode    %.1f tokens/s over %u tokens\n", decode, b->new_tokens);
     if (b->drafted)
         printf("drafter   %s, %.0f%% accepted\n", b->drafter, 100 * (double)b->accepted / (double)b->drafted);
-    printf("weights   %s a token, so %.1f GB/s: %.0f%% of the device's %.1f GB/s\n",
-           format_bytes(b->bytes_per_token).text, read_rate / 1e9, 100 * read_rate / b->stream_rate,
-           b->stream_rate / 1e9);
+    printf("weights   %s a token, so %.1f GB/s", format_bytes(b->bytes_per_token).text, read_rate / 1e9);
+    if (b->stream_rate > 0)
+        printf(": %.0f%% of the device's %.1f GB/s", 100 * read_rate / b->stream_rate, b->stream_rate / 1e9);
+    putchar('\n');
     printf("memory    %s at the most, on the host\n", format_bytes(b->peak_bytes).text);
     return SPRIG_OK;
 }

@@ -2,6 +2,8 @@
 
 #include "console.h"
 
+#include <float.h>
+#include <math.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -107,7 +109,7 @@ static sprig_sampling choose_sampling(const session *s, const arguments *args, b
     sprig_sampling sampling = {.size = sizeof sampling};
     sprig_sampling_defaults(s->engine, thinking, (float)arguments_real(args, "--temperature", -1), &sampling);
     sampling.top_k = arguments_count(args, "--top-k", sampling.top_k);
-    sampling.top_p = (float)arguments_real(args, "--top-p", sampling.top_p);
+    sampling.top_p = fmaxf((float)arguments_real(args, "--top-p", sampling.top_p), FLT_MIN); /* 0 would be off. */
     sampling.min_p = (float)arguments_real(args, "--min-p", sampling.min_p);
     /* A fresh seed is kept short enough for any JSON reader to give back exactly. */
     const given_flag *seed = arguments_find(args, "--seed");

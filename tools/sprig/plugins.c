@@ -37,7 +37,7 @@ static void print_plugins(sprig_runtime *runtime)
     const sprig_plugin_report *p = NULL;
     for (uint32_t i = 0; (p = sprig_runtime_plugin(runtime, i)); i++) {
         printf("%-8s %-12s %s\n", kind_name(p->kind), printable(p->name).text, printable(p->description).text);
-        printf("%22s%s\n", "", p->library ? p->library : p->manifest);
+        printf("%22s%s\n", "", *p->library ? p->library : p->manifest);
         if (p->problem) printf("%22scannot run here: %s\n", "", p->problem);
     }
 }
