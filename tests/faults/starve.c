@@ -79,7 +79,8 @@ static bool fail_in_copy(void *const *frames, int count)
     return false;
 }
 
-/* The program ends when Jansson runs out of memory, so those sites are left to the forks. */
+/* The program ends when Jansson runs out of memory, so those sites are left to the forks. ASan ends it too, if its own
+ * allocation for a new thread fails. */
 static bool fail_here(void *const *frames, int count)
 {
     int log = open(log_path, O_WRONLY | O_APPEND);
@@ -87,7 +88,9 @@ static bool fail_here(void *const *frames, int count)
     bool fails = is_new(frames, count);
     for (int i = 0; i < count && fails; i++) {
         Dl_info place;
-        fails = !dladdr(frames[i], &place) || !strstr(place.dli_fname, "libjansson");
+        if (!dladdr(frames[i], &place)) continue;
+        fails = !strstr(place.dli_fname, "libjansson") &&
+                !(place.dli_sname && !strcmp(place.dli_sname, "pthread_getattr_np"));
     }
     if (fails) backtrace_symbols_fd(frames, count, log);
     close(log);

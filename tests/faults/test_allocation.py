@@ -4,16 +4,12 @@ import http.client
 import json
 import os
 
-import pytest
 from harness import BUILD, CASES, FRANCE, MODEL, SANITIZED, TINY, slow, sprig
 from serving import CHAT, DRAFTING, HEADED, TOOLS, WEATHER, Server, events, greedy, streamed
 
-pytestmark = pytest.mark.skipif(
-    SANITIZED and not os.environ.get("SPRIG_FULL"), reason="slow under the sanitizers: runs when SPRIG_FULL is set"
-)
 PRELOAD = {"LD_PRELOAD": BUILD / "test-bin" / "starve.so", "ASAN_OPTIONS": "verify_asan_link_order=0"}
-# Three calls tell apart the users of a helper such as file_alloc.
-PRELOAD["STARVE_DEPTH"] = 6 if os.environ.get("SPRIG_FULL") and not SANITIZED else 3
+# Three calls tell apart the users of a helper such as file_alloc. ASan adds a call of its own.
+PRELOAD["STARVE_DEPTH"] = 4 if SANITIZED else 6 if os.environ.get("SPRIG_FULL") else 3
 SCHEMA = {"properties": {"a": {"enum": ["b", 1]}, "c": {"items": {"$ref": "#"}}}, "required": ["a"]}
 REPLY = ["--temperature", 0, "-n", 3, "--json"]
 
