@@ -1,5 +1,5 @@
 file(GLOB targets CONFIGURE_DEPENDS target_*.c)
-set(borrowed ${PROJECT_SOURCE_DIR}/tools/sprig/buffer.c ${PROJECT_SOURCE_DIR}/tools/sprig/console.c)
+set(borrowed ${PROJECT_SOURCE_DIR}/tools/common/buffer.c ${PROJECT_SOURCE_DIR}/tools/common/console.c)
 
 # tools/fuzz builds with fuzzer-no-link, and gets libFuzzer. Every other build gets the driver that the tests use.
 if(SPRIG_SANITIZE MATCHES fuzzer)

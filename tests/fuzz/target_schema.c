@@ -1,6 +1,6 @@
 /* A schema, the start of a reply, and a byte of switches that makes the schema a tool's. The reply is followed as far
  * as it is allowed, and then goes on at random under the mask. */
-#include "../../tools/sprig/buffer.h"
+#include "../../tools/common/buffer.h"
 #include "fuzz.h"
 
 #include <jansson.h>

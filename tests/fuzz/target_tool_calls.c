@@ -1,5 +1,5 @@
 /* The tools, a reply's reasoning, and its answer. However the text is cut up, the pieces must add up to the same. */
-#include "../../tools/sprig/buffer.h"
+#include "../../tools/common/buffer.h"
 #include "fuzz.h"
 
 #include <jansson.h>

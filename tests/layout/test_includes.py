@@ -7,22 +7,19 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 SOURCES = {".c", ".h", ".cu", ".cuh"}
-# What the commands, the server and the downloader all stand on.
-HELPERS = {"arguments", "atomic_file", "buffer", "clock", "console"}
 CORE = ["core/common", "core/pipeline", "core/model", "core/decode", "core/check", "core"]
 MAY_USE = {part: set(CORE[:place]) for place, part in enumerate(CORE)} | {
     **{f"formats/{folder.name}": {"formats/common"} for folder in (ROOT / "formats").iterdir()},
-    "tools/sprig": {"tools/helpers", "tools/server", "tools/sprig/hub"},
-    "tools/sprig/hub": {"tools/helpers"},
-    "tools/server": {"tools/helpers"},
+    "tools/sprig": {"tools/common", "tools/server", "tools/sprig/hub"},
+    "tools/sprig/hub": {"tools/common"},
+    "tools/bench": {"tools/common"},
+    "tools/server": {"tools/common"},
 }
 
 
 def part_of(path):
     if path == Path("core/common.h"):
         return "core/common"
-    if path.parent == Path("tools/sprig") and path.stem in HELPERS:
-        return "tools/helpers"
     if path.parent == Path("tools/sprig/hub"):
         return str(path.parent)
     return "/".join(path.parent.parts[:2])

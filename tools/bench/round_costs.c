@@ -1,9 +1,9 @@
 /* Prints what the parts of a speculative round cost on the CPU, in plain steps of a random model. A plain engine and a
  * drafting one take turns, so that each ratio compares neighbouring moments of a noisy machine. */
-#include <sprig/sprig.h>
+#include "../common/clock.h"
 
+#include <sprig/sprig.h>
 #include <stdlib.h>
-#include <time.h>
 
 enum { DRAFTS = 2, PROMPT = 512, ROUNDS = 101 };
 
@@ -55,17 +55,15 @@ static void side_close(side *s)
 
 static sprig_status time_round(side *s, sprig_error *err)
 {
-    struct timespec start, end;
     sprig_status status = sprig_engine_profile(s->engine, true, err);
-    clock_gettime(CLOCK_MONOTONIC, &start);
+    double start = monotonic_seconds();
     if (status == SPRIG_OK) status = sprig_engine_step(s->engine, err);
-    clock_gettime(CLOCK_MONOTONIC, &end);
+    double seconds = monotonic_seconds() - start;
     s->pass = s->picking = 0;
     sprig_op_time op = {.size = sizeof op};
     for (uint32_t i = 0; sprig_engine_op_time(s->engine, i, &op); i++)
         *(strcmp(op.kind, "pick") != 0 ? &s->pass : &s->picking) += op.seconds;
-    s->outside = (double)(end.tv_sec - start.tv_sec) + 1e-9 * (double)(end.tv_nsec - start.tv_nsec);
-    s->outside -= s->pass + s->picking;
+    s->outside = seconds - s->pass - s->picking;
     if (status == SPRIG_OK && sprig_job_result(s->job)->finish != SPRIG_RUNNING)
         return sprig_fail(err, SPRIG_DEVICE, "the reply ended early");
     return status;

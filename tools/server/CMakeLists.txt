@@ -6,8 +6,7 @@ file(READ page.html page HEX)
 string(REGEX REPLACE "(..)" "0x\\1," page "${page}")
 file(CONFIGURE OUTPUT page.inc CONTENT "${page}\n")
 
-# Part of the `sprig` program, whose buffer and JSON helpers it uses.
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_library(sprig_server STATIC ${sources})
 target_include_directories(sprig_server PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(sprig_server PRIVATE sprig sprig_text PkgConfig::JANSSON PkgConfig::SERVER_LIBRARIES Threads::Threads)
+target_link_libraries(sprig_server PRIVATE tools_common sprig_text PkgConfig::SERVER_LIBRARIES Threads::Threads)

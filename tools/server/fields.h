@@ -2,7 +2,7 @@
 #ifndef SPRIG_SERVER_FIELDS_H
 #define SPRIG_SERVER_FIELDS_H
 
-#include "../sprig/buffer.h"
+#include "../common/buffer.h"
 
 #include <jansson.h>
 #include <stdlib.h>

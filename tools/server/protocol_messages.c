@@ -1,5 +1,5 @@
 /* Anthropic's /v1/messages. */
-#include "../sprig/console.h"
+#include "../common/console.h"
 #include "exchange.h"
 
 #include <math.h>

@@ -1,7 +1,7 @@
 /* A request's figures, for its reply and for the logs. Neither log holds the text of a prompt or a reply. */
 #include "exchange.h"
 
-#include "../sprig/console.h"
+#include "../common/console.h"
 
 #include <sys/uio.h>
 #include <unistd.h>

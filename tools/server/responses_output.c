@@ -1,5 +1,5 @@
 /* From blocks to the Responses API's items and events. */
-#include "../sprig/console.h"
+#include "../common/console.h"
 #include "responses.h"
 #include "store.h"
 

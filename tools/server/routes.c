@@ -1,6 +1,6 @@
 #include "routes.h"
 
-#include "../sprig/console.h"
+#include "../common/console.h"
 #include "store.h"
 
 static const unsigned char page[] = {

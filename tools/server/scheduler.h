@@ -2,7 +2,7 @@
 #ifndef SPRIG_SERVER_SCHEDULER_H
 #define SPRIG_SERVER_SCHEDULER_H
 
-#include "../sprig/clock.h"
+#include "../common/clock.h"
 #include "generation.h"
 
 #include <pthread.h>

@@ -2,7 +2,7 @@ pkg_check_modules(CLI_LIBRARIES REQUIRED IMPORTED_TARGET libcurl libcrypto libed
 
 file(GLOB sources CONFIGURE_DEPENDS *.c */*.c)
 add_executable(sprig_cli ${sources})
-target_link_libraries(sprig_cli PRIVATE sprig_server sprig sprig_text PkgConfig::JANSSON PkgConfig::CLI_LIBRARIES)
+target_link_libraries(sprig_cli PRIVATE sprig_server tools_common sprig_text PkgConfig::CLI_LIBRARIES)
 set_target_properties(sprig_cli PROPERTIES OUTPUT_NAME sprig)
 install(TARGETS sprig_cli DESTINATION bin)
 

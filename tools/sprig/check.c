@@ -1,6 +1,6 @@
+#include "../common/console.h"
 #include "checklist.h"
 #include "commands.h"
-#include "console.h"
 #include "language.h"
 
 void checklist_record(checklist *list, const char *name, bool passed, const char *detail)

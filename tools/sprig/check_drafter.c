@@ -1,6 +1,6 @@
 /* `check --drafter`: replies with and without a drafter, and how often it guesses right. */
+#include "../common/console.h"
 #include "checklist.h"
-#include "console.h"
 #include "generate.h"
 
 enum { PROMPTS = 5, REPLY_TOKENS = 96, PLACES = 15 };

@@ -1,6 +1,6 @@
 #include "generate.h"
 
-#include "console.h"
+#include "../common/console.h"
 
 #include <float.h>
 #include <math.h>

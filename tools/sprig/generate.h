@@ -2,7 +2,7 @@
 #ifndef SPRIG_CLI_GENERATE_H
 #define SPRIG_CLI_GENERATE_H
 
-#include "buffer.h"
+#include "../common/buffer.h"
 #include "session.h"
 
 #include <jansson.h>

@@ -2,8 +2,8 @@
 #ifndef SPRIG_CLI_INPUT_H
 #define SPRIG_CLI_INPUT_H
 
-#include "arguments.h"
-#include "buffer.h"
+#include "../common/arguments.h"
+#include "../common/buffer.h"
 
 extern const flag prompt_flags[];
 

@@ -1,5 +1,5 @@
+#include "../common/console.h"
 #include "commands.h"
-#include "console.h"
 #include "session.h"
 
 static const flag inspect_flags[] = {{"--tensors", .help = "List every tensor too"}, {0}};

@@ -1,6 +1,6 @@
 #include "language.h"
 
-#include "console.h"
+#include "../common/console.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 #include "line_reader.h"
 
-#include "console.h"
+#include "../common/console.h"
 
 #include <langinfo.h>
 #include <locale.h>

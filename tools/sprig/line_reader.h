@@ -2,7 +2,7 @@
 #ifndef SPRIG_CLI_LINE_READER_H
 #define SPRIG_CLI_LINE_READER_H
 
-#include "buffer.h"
+#include "../common/buffer.h"
 
 #include <histedit.h>
 

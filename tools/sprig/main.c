@@ -1,5 +1,5 @@
+#include "../common/console.h"
 #include "commands.h"
-#include "console.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -1,5 +1,5 @@
+#include "../common/console.h"
 #include "commands.h"
-#include "console.h"
 #include "session.h"
 
 static const char *kind_name(uint32_t kind)

@@ -1,5 +1,5 @@
+#include "../common/console.h"
 #include "commands.h"
-#include "console.h"
 #include "hub/catalog.h"
 #include "hub/hub.h"
 #include "language.h"

@@ -1,6 +1,6 @@
-#include "atomic_file.h"
+#include "../common/atomic_file.h"
+#include "../common/console.h"
 #include "commands.h"
-#include "console.h"
 #include "input.h"
 #include "language.h"
 

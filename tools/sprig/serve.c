@@ -1,7 +1,7 @@
 /* `sprig serve`, which also answers to NInfer's `ninfer-serve` and its flags. */
+#include "../common/console.h"
 #include "../server/server.h"
 #include "commands.h"
-#include "console.h"
 #include "input.h"
 #include "session.h"
 

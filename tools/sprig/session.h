@@ -2,7 +2,7 @@
 #ifndef SPRIG_CLI_SESSION_H
 #define SPRIG_CLI_SESSION_H
 
-#include "arguments.h"
+#include "../common/arguments.h"
 
 #include <limits.h>
 #include <sprig/sprig.h>

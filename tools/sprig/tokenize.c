@@ -1,5 +1,5 @@
+#include "../common/console.h"
 #include "commands.h"
-#include "console.h"
 #include "input.h"
 #include "session.h"
 

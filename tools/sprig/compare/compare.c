@@ -1,4 +1,4 @@
-#include "../atomic_file.h"
+#include "../../common/atomic_file.h"
 #include "../commands.h"
 #include "comparison.h"
 #include "remote.h"

@@ -1,11 +1,12 @@
 #include "endpoint.h"
 
-#include "../buffer.h"
-#include "../console.h"
+#include "../../common/clock.h"
+
+#include "../../common/buffer.h"
+#include "../../common/console.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 enum { MOST_PENDING_BYTES = 4 << 20, MOST_ANSWER_BYTES = 64 << 20, MOST_KEY_BYTES = 4096, CONNECT_SECONDS = 30 };
 
@@ -87,7 +88,7 @@ typedef struct exchange {
     bool streamed;
     buffer pending; /* A stream's unfinished line, or else the answer so far. */
     size_t received, events;
-    struct timespec start;
+    double start;
     endpoint_event_fn on_event;
     void *user;
     sprig_status status;
@@ -106,9 +107,7 @@ static const char *complaint(const json_t *answer)
 
 static sprig_status deliver(exchange *x, sprig_string text)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    double seconds = (double)(now.tv_sec - x->start.tv_sec) + 1e-9 * (double)(now.tv_nsec - x->start.tv_nsec);
+    double seconds = monotonic_seconds() - x->start;
     double connecting = 0;
     curl_easy_getinfo(x->endpoint->curl, CURLINFO_PRETRANSFER_TIME, &connecting);
     json_error_t why;
@@ -183,7 +182,7 @@ sprig_status endpoint_call(endpoint *e, const char *path, const json_t *body, en
     if (!body) curl_easy_setopt(e->curl, CURLOPT_HTTPGET, 1L);
     curl_easy_setopt(e->curl, CURLOPT_WRITEFUNCTION, receive);
     curl_easy_setopt(e->curl, CURLOPT_WRITEDATA, &x);
-    clock_gettime(CLOCK_MONOTONIC, &x.start);
+    x.start = monotonic_seconds();
     CURLcode outcome = curl_easy_perform(e->curl);
     curl_easy_getinfo(e->curl, CURLINFO_RESPONSE_CODE, &e->code);
     sprig_status status = conclude(&x, outcome);

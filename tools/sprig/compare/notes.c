@@ -1,6 +1,6 @@
 #include "notes.h"
 
-#include "../console.h"
+#include "../../common/console.h"
 
 enum { MOST_NOTES = 100 };
 

@@ -2,8 +2,8 @@
 #ifndef SPRIG_COMPARE_SIDE_H
 #define SPRIG_COMPARE_SIDE_H
 
-#include "../buffer.h"
-#include "../console.h"
+#include "../../common/buffer.h"
+#include "../../common/console.h"
 #include "../session.h"
 
 enum { MOST_PROMPTS = 64, MOST_NEW_TOKENS = 4096, MOST_CANDIDATES = 20, MOST_TOKEN_BYTES = 128, MOST_STEPS = 256 };

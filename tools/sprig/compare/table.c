@@ -1,6 +1,6 @@
 #include "table.h"
 
-#include "../console.h"
+#include "../../common/console.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 #include "download.h"
 
-#include "../console.h"
+#include "../../common/console.h"
 #include "digest.h"
 #include "http.h"
 #include "paths.h"

@@ -2,8 +2,8 @@
  * request that was met. A record is written last, so it is what makes a model count as present. */
 #include "hub.h"
 
-#include "../arguments.h"
-#include "../atomic_file.h"
+#include "../../common/arguments.h"
+#include "../../common/atomic_file.h"
 #include "download.h"
 #include "listing.h"
 #include "paths.h"

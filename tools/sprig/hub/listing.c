@@ -1,6 +1,6 @@
 #include "listing.h"
 
-#include "../buffer.h"
+#include "../../common/buffer.h"
 #include "http.h"
 
 #include <fnmatch.h>

@@ -1,7 +1,7 @@
 #include "progress.h"
 
-#include "../clock.h"
-#include "../console.h"
+#include "../../common/clock.h"
+#include "../../common/console.h"
 
 #include <string.h>
 #include <unistd.h>

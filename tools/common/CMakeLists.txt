@@ -1,0 +1,4 @@
+# What the commands, the server and the downloader all stand on.
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_library(tools_common STATIC ${sources})
+target_link_libraries(tools_common PUBLIC sprig PkgConfig::JANSSON)
