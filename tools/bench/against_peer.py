@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 Rates = tuple[float, float]
+SPRIG = Path(__file__).parents[2] / "build" / "bin" / "sprig"
 
 
 def run(command: list[Any]) -> tuple[Any, str]:
@@ -59,17 +60,23 @@ def parse(words: list[str]) -> argparse.Namespace:
     parser.add_argument("llama_bench")
     parser.add_argument("model")
     parser.add_argument("peer_model", nargs="?")
-    parser.add_argument("--sprig", default=Path(__file__).parents[2] / "build" / "bin" / "sprig")
+    parser.add_argument("--sprig", default=SPRIG)
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting for Sprig")
     for name, default in (("threads", 2), ("prompt-tokens", 512), ("new-tokens", 64), ("rounds", 5)):
         parser.add_argument(f"--{name}", type=int, default=default, help=f"default {default}")
     return parser.parse_args(words)
 
 
-def main() -> None:
+def split_flags() -> tuple[list[str], list[str]]:
+    """The script's own arguments, and the peer's."""
     words = sys.argv[1:]
     split = words.index("--") if "--" in words else len(words)
-    options, flags = parse(words[:split]), words[split + 1 :]
+    return words[:split], words[split + 1 :]
+
+
+def main() -> None:
+    words, flags = split_flags()
+    options = parse(words)
     ours: list[Rates] = []
     theirs: list[Rates] = []
     shares = []
