@@ -81,7 +81,9 @@ def quantised(request, folder, tmp_path_factory):
     scratch = tmp_path_factory.mktemp("quantised")
     floats, path = scratch / "F32.gguf", scratch / f"{request.param}.gguf"
     convert_llama(folder, floats)
-    subprocess.run([quantiser, floats, path, request.param], check=True, capture_output=True)
+    # It may itself use Vulkan, and the validation layer that is set up for Sprig would stop it.
+    env = {name: value for name, value in os.environ.items() if not name.startswith("VK_")}
+    subprocess.run([quantiser, floats, path, request.param], check=True, capture_output=True, env=env)
     floats.unlink()
     yield path
     path.unlink()
