@@ -24,6 +24,7 @@ NOT_RUN = {
     "tools/gpu-check": "needs a card; tools/test --full rehearses it on the emulator",
     "python3 tests/cuda/machine_code.py": "needs nvcc and NVIDIA's disassembler; tests/cuda runs it where they are",
     "python3 tools/bench/against_peer.py": "needs another engine",
+    "python3 tools/bench/drafting.py": "needs another engine",
     "SPRIG_1=": "names other machines; tests/server runs that configuration on loopback",
     "claude ": "is another maker's program; the test sends a request with its variables",
 }
