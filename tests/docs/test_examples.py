@@ -93,7 +93,6 @@ def folder(tmp_path, monkeypatch):
     for name, target in links.items():
         (tmp_path / name).symlink_to(target)
     (tmp_path / "chat.json").write_text(json.dumps([user(FRANCE)]))
-    (tmp_path / "prompts.txt").write_text(f"{FRANCE}\nTell me a story.\n")
     return tmp_path
 
 
