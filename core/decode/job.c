@@ -28,6 +28,7 @@ static sprig_status begin(sprig_job *job, sprig_error *err)
     job->most_tokens = min_u32(r->max_tokens, e->info.context - r->prompt_count);
     job->sequence = sequence_begin(e, r->prompt, r->prompt_count, r->prompt_count + job->most_tokens);
     if (!job->sequence) return out_of_memory(err);
+    if (!r->ignore_cache) sequence_resume(e, job->sequence, r->prompt_count);
     job->result = (sprig_result){.size = sizeof job->result,
                                  .tokens = job->sequence->tokens + r->prompt_count,
                                  .cached_tokens = job->sequence->length};

@@ -163,10 +163,14 @@ sequence *sequence_begin(sprig_engine *e, const int32_t *prompt, uint32_t count,
     if (!s) return NULL;
     s->use = SEQUENCE_LIVE;
     memcpy(s->tokens, prompt, count * sizeof *prompt);
-    uint32_t length = 0;
-    sequence *best = longest_saved(e, prompt, count - 1, &length);
-    if (best && fork_state(e, s, best, length)) best->last_used = ++e->sequences.clock;
     return s;
+}
+
+void sequence_resume(sprig_engine *e, sequence *s, uint32_t count)
+{
+    uint32_t length = 0;
+    sequence *best = longest_saved(e, s->tokens, count - 1, &length);
+    if (best && fork_state(e, s, best, length)) best->last_used = ++e->sequences.clock;
 }
 
 sprig_segment sequence_segment(const sequence *s, uint32_t rows, uint32_t outputs, uint32_t tentative)

@@ -39,9 +39,10 @@ static inline uint32_t pages_for(uint32_t positions)
 sprig_status sequences_open(sprig_engine *e, sprig_error *err);
 void sequences_close(sprig_engine *e);
 
-/* A live sequence that holds `prompt`, with room for `capacity` tokens, and has read as much of it as a saved
- * sequence allows, short of the last token. NULL when out of memory. */
+/* A live sequence that holds `prompt`, with room for `capacity` tokens. NULL when out of memory. */
 sequence *sequence_begin(sprig_engine *e, const int32_t *prompt, uint32_t count, uint32_t capacity);
+/* Lets a new sequence skip as much of its `count` tokens as a saved one has read, short of the last. */
+void sequence_resume(sprig_engine *e, sequence *s, uint32_t count);
 /* Gives it pages for its first `positions` positions, at the cost of saved sequences if need be. */
 void sequence_reserve(sprig_engine *e, sequence *s, uint32_t positions);
 /* Its next `rows` rows. After the pass, call sequence_advance with how many of them stand. */

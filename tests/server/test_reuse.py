@@ -54,6 +54,14 @@ def test_the_end_of_one_long_message_is_edited(server, plain):
     assert answer == reused(plain, f"Read this. {STORY * 2} Count to 3.")[1]
 
 
+def test_cache_prompt_false_reads_the_prompt_anew(server):
+    prompt = f"Once more. {STORY}"
+    share, answer = reused(server, prompt, cache_prompt=False)
+    assert share == 0
+    assert reused(server, prompt, cache_prompt=True)[0] > 0.9, "it was kept all the same"
+    assert reused(server, prompt, cache_prompt=False) == (0, answer)
+
+
 def test_the_budget_is_kept():
     """Eight MiB hold a few of this model's states, so the oldest have to go."""
     with Server("--cache-mib", 8) as server:

@@ -186,6 +186,7 @@ void generation_start(generation *g)
                             .max_tokens = r->max_tokens == UNSET ? o->max_tokens : (uint32_t)r->max_tokens,
                             .ignore_stops = r->ignore_stops,
                             .want_logits = r->alternatives != UNSET,
+                            .ignore_cache = r->ignore_cache,
                             .sampling = &sampling,
                             .checkpoints = g->prompt->checkpoints,
                             .checkpoint_count = g->prompt->checkpoint_count,

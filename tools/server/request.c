@@ -56,6 +56,7 @@ void request_read_common(failure *f, request *r, const json_t *body)
 {
     (void)field_text(f, body, "model");
     r->streamed = field_flag(f, body, "stream", false);
+    r->ignore_cache = !field_flag(f, body, "cache_prompt", true);
     read_sampling(f, r, body);
 
     json_t *variables = field_of(f, body, "chat_template_kwargs", JSON_OBJECT);

@@ -46,7 +46,7 @@ typedef struct request {
     const json_t *seed, *logit_bias;
     sprig_string stops[MOST_STOPS];
     size_t stop_count;
-    bool ignore_stops;
+    bool ignore_stops, ignore_cache;
     int alternatives; /* How many to give with each token's log-probability; UNSET for no probabilities. */
     bool streamed;
 } request;
@@ -54,7 +54,7 @@ typedef struct request {
 void request_init(failure *f, request *r);
 void request_free(request *r);
 
-/* What all protocols spell alike: streaming, sampling, and the template's variables. */
+/* What all protocols spell alike: streaming, prompt reuse, sampling, and the template's variables. */
 void request_read_common(failure *f, request *r, const json_t *body);
 void request_read_stops(failure *f, request *r, const json_t *body, const char *key);
 /* With `decides`, an effort also turns thinking on, unless something else has said otherwise. */

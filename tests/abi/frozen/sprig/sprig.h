@@ -182,6 +182,7 @@ typedef struct sprig_request {
     uint32_t max_tokens; /* Clamped to the room left in the context. 0 only reads the prompt. */
     bool ignore_stops;
     bool want_logits;
+    bool ignore_cache; /* Reads the whole prompt anew. Later prompts may still reuse it. */
     const sprig_sampling *sampling; /* NULL is greedy. */
     /* Prompt lengths, rising, at which to keep the state for later prompts that start the same way. */
     uint32_t checkpoint_count;
