@@ -47,4 +47,4 @@ configure_file(${PROJECT_SOURCE_DIR}/plugins.d/cuda-emulated.yaml ${PROJECT_BINA
 
 sprig_add_test(emulator SOURCES emulator_test.c LIBRARIES stand_in)
 emulate(test_emulator planted.cu)
-sprig_add_test(cuda_models SOURCES models_test.c LIBRARIES sprig)
+sprig_add_test(cuda_models SOURCES models_test.c LIBRARIES test_op_by_op)

@@ -13,6 +13,7 @@ if(TARGET plugin_vulkan AND SPRIG_VULKAN_LOADER)
         target_link_libraries(test_vulkan_${name} PRIVATE test_support sprig_core)
         set_target_properties(test_vulkan_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
     endforeach()
+    target_link_libraries(test_vulkan_full_size PRIVATE test_op_by_op)
 endif()
 
 sprig_add_pytest(backend_vulkan .)
