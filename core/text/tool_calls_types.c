@@ -1,5 +1,6 @@
 #include "tool_calls_types.h"
 
+#include "reference.h"
 #include "utf8.h"
 
 #include <ctype.h>
@@ -52,14 +53,8 @@ static value_types listed_type(const schema_walk *walk, const json_t *listed)
 
 static const json_t *follow(const schema_walk *walk, const json_t *schema)
 {
-    const char *path = json_string_value(json_object_get(schema, "$ref"));
-    const json_t *at = path && *path++ == '#' ? walk->root : NULL;
-    while (at && *path++ == '/') {
-        size_t length = strcspn(path, "/");
-        at = json_object_getn(at, path, length);
-        path += length;
-    }
-    return at;
+    const char *reference = json_string_value(json_object_get(schema, "$ref"));
+    return reference ? reference_resolve(walk->root, reference) : NULL;
 }
 
 static value_types schema_types(schema_walk *walk, const json_t *schema)

@@ -1,4 +1,4 @@
-/* Small steps over UTF-8. */
+/* Small helpers for strings: stepping over UTF-8, cutting, comparing and hashing. */
 #ifndef SPRIG_TEXT_UTF8_H
 #define SPRIG_TEXT_UTF8_H
 

@@ -177,6 +177,7 @@ REFUSALS = [
     ({"properties": {"a": 1}}, "`properties` at # must be"),
     ({"$ref": "other.json#/a"}, "must point into this schema"),
     ({"$ref": "#/$defs/absent"}, "must point into this schema"),
+    ({"$ref": "#/" + "a" * 4095, "a" * 4095: {}}, "limit of 4096 bytes"),
     ({"anyOf": [STRING, {"$ref": "#"}]}, "stand for itself"),
     ({"items": {"$id": "inner", "items": {"$ref": "#"}}}, "`$id`"),
     (False, "no value can satisfy"),

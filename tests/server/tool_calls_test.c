@@ -8,6 +8,9 @@ static const char TOOLS[] =
     "\"x\": {\"type\": \"number\"}, \"b\": {\"type\": \"boolean\"}, \"o\": {\"type\": \"object\"}, \"a\": {\"type\": "
     "\"array\"}, \"maybe\": {\"anyOf\": [{\"type\": \"string\"}, {\"type\": \"null\"}]}, \"ref\": {\"$ref\": "
     "\"#/$defs/n\"}, \"loop\": {\"$ref\": \"#/$defs/loop\"}, \"e\": {\"enum\": [\"1\", 2]}, \"any\": {}}}}}, "
+    "{\"function\": {\"name\": \"refs\", \"parameters\": {\"properties\": {\"a/b c\": {\"type\": \"string\"}, "
+    "\"list\": {\"anyOf\": [{\"type\": \"string\"}]}, \"escaped\": {\"$ref\": \"#/properties/a~1b%20c\"}, "
+    "\"indexed\": {\"$ref\": \"#/properties/list/anyOf/0\"}}}}}, "
     "{\"function\": {\"name\": \"g\"}}]";
 
 #define CALL(name, body) "<tool_call>\n<function=" name ">\n" body "</function>\n</tool_call>"
@@ -30,6 +33,7 @@ static const struct {
      .output = "f{\"b\":true,\"s\":\"True\",\"maybe\":null};"},
     {CALL("f", ARG("maybe", "12") ARG("ref", "12") ARG("loop", "12")),
      .output = "f{\"maybe\":\"12\",\"ref\":12,\"loop\":12};"},
+    {CALL("refs", ARG("escaped", "12") ARG("indexed", "12")), .output = "refs{\"escaped\":\"12\",\"indexed\":\"12\"};"},
     {CALL("f", ARG("x", "0.1") ARG("i", "123456789012345678901234567890")),
      .output = "f{\"x\":0.1,\"i\":123456789012345678901234567890};"},
     {CALL("f", ARG("o", "{\"k\": [1]}") ARG("a", " [] ") ARG("any", "[1]")),

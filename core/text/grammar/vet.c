@@ -1,7 +1,8 @@
 /* Checks the form of every schema that the root leads to, and resolves the references. */
 #include "schema.h"
 
-#include <ctype.h>
+#include "../reference.h"
+
 #include <math.h>
 
 /* Each between spaces. Any keyword that is neither here nor implemented is an annotation. */
@@ -100,46 +101,6 @@ static void vet_keywords(vetter *v, const place *p)
     if (p->schema != c->root && json_object_get(p->schema, "$id")) v->has_inner_id = true;
 }
 
-static void decode_percents(char *text)
-{
-    char *to = text;
-    for (; *text; text++) {
-        bool escape = text[0] == '%' && isxdigit((uint8_t)text[1]) && isxdigit((uint8_t)text[2]);
-        long byte = escape ? strtol((char[]){text[1], text[2], 0}, NULL, 16) : 0;
-        *to++ = (char)(byte ? byte : *text);
-        if (byte) text += 2;
-    }
-    *to = 0;
-}
-
-/* One step of a JSON pointer, which is unescaped in place. */
-static json_t *child_of(const json_t *parent, char *name)
-{
-    char *to = name;
-    for (const char *from = name; *from; from++) {
-        bool escape = from[0] == '~' && (from[1] == '0' || from[1] == '1');
-        *to++ = (char)(!escape ? *from : *++from == '0' ? '~' : '/');
-    }
-    *to = 0;
-    if (!json_is_array(parent)) return json_object_get(parent, name);
-    return *name && !name[strspn(name, "0123456789")] ? json_array_get(parent, strtoul(name, NULL, 10)) : NULL;
-}
-
-static json_t *resolve(compiler *c, const char *reference)
-{
-    if (reference[0] != '#' || (reference[1] && reference[1] != '/')) return NULL;
-    char *pointer = strdup(reference + 1);
-    json_t *target = NULL;
-    if (compiler_got(c, pointer) && pointer) {
-        decode_percents(pointer);
-        target = c->root;
-        for (char *rest = *pointer ? pointer + 1 : NULL; rest && target;)
-            target = child_of(target, strsep(&rest, "/"));
-    }
-    free(pointer);
-    return is_schema(target) ? target : NULL;
-}
-
 static place place_at(json_t *schema, int depth, int chain, const char *path, const char *keyword, const char *name)
 {
     place p = {schema, depth, chain, ""};
@@ -160,9 +121,12 @@ static void follow_reference(vetter *v, const place *p)
     compiler *c = v->c;
     const char *reference = json_string_value(json_object_get(p->schema, "$ref"));
     if (!reference) return;
-    json_t *target = resolve(c, reference);
-    if (target && compiler_got(c, json_object_set(c->targets, address_of(p->schema).text, target) == 0))
+    json_t *target = reference_resolve(c->root, reference);
+    if (is_schema(target) && compiler_got(c, json_object_set(c->targets, address_of(p->schema).text, target) == 0))
         visit(v, place_at(target, p->depth, p->chain + 1, reference, "", ""));
+    else if (!c->lenient && strlen(reference) > MAX_REFERENCE_BYTES)
+        COMPILER_FAIL(c, SPRIG_INVALID, "`$ref` at %s is longer than the limit of %d bytes", p->path,
+                      MAX_REFERENCE_BYTES);
     else if (!c->lenient)
         COMPILER_FAIL(c, SPRIG_INVALID, "`$ref` at %s must point into this schema, as #/$defs/name does: %.200s",
                       p->path, reference);
