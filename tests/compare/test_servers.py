@@ -74,6 +74,12 @@ def test_a_faster_server_with_other_answers_does_not_win(serve):
     assert result["first_difference"]["b"].startswith(" cat")
 
 
+def test_an_excerpt_that_ends_inside_a_character_keeps_the_others(serve):
+    wrong = steps({9: [("一棵很小的树木".encode(), math.log(0.9))]})
+    result = report("compare", serve().url, serve(wrong).url, *BRIEF, "--repeat", 1)
+    assert result["first_difference"]["b"] == "一棵很小的?"
+
+
 def test_the_same_words_with_other_probabilities_are_not_agreement(serve):
     result = report("compare", serve().url, serve(steps(chance=0.6), rates=[300]).url, *BRIEF)
     assert result["mean_kl"] == pytest.approx(0.9 * math.log(0.9 / 0.6) + 0.09 * math.log(0.09 / 0.39))

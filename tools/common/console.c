@@ -103,16 +103,30 @@ json_t *json_figure(double value)
     return isfinite(value) ? json_real(value) : json_null();
 }
 
+/* The bytes of the character that `text` starts with, or 0 if Jansson would refuse them. */
+static size_t character_length(const char *text)
+{
+    unsigned char lead = (unsigned char)*text;
+    size_t length = strnlen(text, 1U + (lead >= 0xc0) + (lead >= 0xe0) + (lead >= 0xf0));
+    json_t *character = json_stringn(text, length);
+    if (!character) return 0;
+    json_decref(character);
+    return length;
+}
+
 json_t *json_label(const char *text)
 {
     if (!text) return json_null();
     json_t *label = json_string(text);
-    char *ascii = label ? NULL : strdup(text);
-    if (!ascii) return label;
-    for (char *c = ascii; *c; c++)
-        if ((unsigned char)*c > 127) *c = '?';
-    label = json_string(ascii);
-    free(ascii);
+    char *mended = label ? NULL : strdup(text);
+    if (!mended) return label;
+    for (char *c = mended; *c;) {
+        size_t length = character_length(c);
+        if (!length) *c++ = '?';
+        c += length;
+    }
+    label = json_string(mended);
+    free(mended);
     return label;
 }
 

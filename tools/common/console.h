@@ -1,4 +1,4 @@
-/* Standard output, standard error and Ctrl-C. */
+/* Talking to the user: standard output and error, Ctrl-C, and the forms that values are shown in. */
 #ifndef SPRIG_CLI_CONSOLE_H
 #define SPRIG_CLI_CONSOLE_H
 
@@ -36,7 +36,7 @@ short_text printable(const char *text);
 
 /* null for what JSON cannot hold. */
 json_t *json_figure(double value);
-/* Any bytes, such as a path; null for NULL. Bytes outside ASCII become '?' unless all of it is UTF-8. */
+/* Any bytes, such as a path; null for NULL. Those that are not UTF-8 become '?'. */
 json_t *json_label(const char *text);
 json_t *json_ids(const int32_t *ids, uint32_t count);
 
