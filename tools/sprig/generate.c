@@ -1,6 +1,7 @@
 #include "generate.h"
 
 #include "../common/console.h"
+#include "../common/environment.h"
 
 #include <float.h>
 #include <math.h>
@@ -75,7 +76,7 @@ static void receive_text(void *user, bool is_reasoning, sprig_string text)
     if (!buffer_append(is_reasoning ? &r->g->reasoning : &r->g->text, text.data, text.length)) r->overflowed = true;
     if (!r->g->streamed || !text.length) return;
     if (is_reasoning) {
-        bool dim = isatty(STDERR_FILENO) && !getenv("NO_COLOR");
+        bool dim = isatty(STDERR_FILENO) && !environment("NO_COLOR");
         fprintf(stderr, "%s%.*s%s", dim ? "\033[2m" : "", (int)text.length, text.data, dim ? "\033[0m" : "");
         r->reasoning_line_open = text.data[text.length - 1] != '\n';
     } else {

@@ -82,13 +82,6 @@ static const flag ninfer_flags[] = {
     {0},
 };
 
-static sprig_status set_from_flag(session *s, arguments *args, const char *name, const char *key, sprig_error *err)
-{
-    const char *value = arguments_text(args, name);
-    sprig_status status = value ? sprig_config_set(s->config, key, value, err) : SPRIG_OK;
-    return status == SPRIG_OK ? status : setting_error(args, status, err, "%s %s: %s", name, value, err->message);
-}
-
 /* Respells what NInfer means differently, so that the shared options can take it from there. */
 static sprig_status read_ninfer_flags(arguments *args, sprig_error *err)
 {
@@ -118,9 +111,9 @@ static sprig_status configure(session *s, arguments *args, sprig_error *err)
     sprig_status status = read_ninfer_flags(args, err);
     if (status == SPRIG_OK) status = session_configure(s, args, err);
     for (const flag *f = setting_flags; f->name && status == SPRIG_OK; f++)
-        status = set_from_flag(s, args, f->name, f->help, err);
+        status = session_set_from_flag(s, args, f->name, f->help, err);
     for (size_t i = 0; i < sizeof own / sizeof *own && status == SPRIG_OK; i++)
-        status = set_from_flag(s, args, own[i][0], own[i][1], err);
+        status = session_set_from_flag(s, args, own[i][0], own[i][1], err);
     if (status == SPRIG_OK && arguments_find(args, "--adaptive-mtp"))
         status = sprig_config_set(s->config, "drafter.draft_tokens", "auto", err);
     return status;

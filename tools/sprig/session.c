@@ -37,14 +37,19 @@ static const shorthand settings[] = {
     {0},
 };
 
+sprig_status session_set_from_flag(session *s, arguments *args, const char *name, const char *key, sprig_error *err)
+{
+    const char *value = arguments_text(args, name);
+    sprig_status status = value ? sprig_config_set(s->config, key, value, err) : SPRIG_OK;
+    return status == SPRIG_OK ? status : setting_error(args, status, err, "%s %s: %s", name, value, err->message);
+}
+
 static sprig_status apply_shorthands(session *s, arguments *args, const shorthand *list, sprig_error *err)
 {
-    for (; list->flag; list++) {
-        const char *value = arguments_text(args, list->flag);
-        sprig_status status = value ? sprig_config_set(s->config, list->key, value, err) : SPRIG_OK;
-        if (status != SPRIG_OK) return setting_error(args, status, err, "%s %s: %s", list->flag, value, err->message);
-    }
-    return SPRIG_OK;
+    sprig_status status = SPRIG_OK;
+    for (; list->flag && status == SPRIG_OK; list++)
+        status = session_set_from_flag(s, args, list->flag, list->key, err);
+    return status;
 }
 
 static sprig_status apply_assignment(session *s, arguments *args, const char *assignment, sprig_error *err)

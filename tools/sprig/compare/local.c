@@ -1,7 +1,7 @@
 #include "local.h"
 
+#include "../../common/environment.h"
 #include "../generate.h"
-#include "../hub/paths.h"
 #include "notes.h"
 #include "statistics.h"
 

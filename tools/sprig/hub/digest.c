@@ -1,6 +1,5 @@
 #include "digest.h"
 
-#include "listing.h"
 #include "paths.h"
 
 #include <openssl/evp.h>

@@ -105,7 +105,7 @@ static sprig_status fetch_and_verify(download *d, sprig_error *err)
     sprig_status status = fetch_rest(d, err);
     if (status != SPRIG_OK || file_matches(d->partial, d->file->bytes, d->file->hash)) return status;
     return sprig_fail(err, SPRIG_BAD_FILE, "the download does not match its %s %s, and was deleted",
-                      strlen(d->file->hash) == 64 ? "SHA-256" : "SHA-1", d->file->hash);
+                      strlen(d->file->hash) == SHA256_DIGITS ? "SHA-256" : "SHA-1", d->file->hash);
 }
 
 sprig_status download_file(const hub_file *file, const char *path, sprig_error *err)

@@ -1,5 +1,6 @@
 #include "http.h"
 
+#include "../../common/environment.h"
 #include "paths.h"
 
 #include <ctype.h>

@@ -1,6 +1,7 @@
 #include "listing.h"
 
 #include "../../common/buffer.h"
+#include "digest.h"
 #include "http.h"
 
 #include <fnmatch.h>

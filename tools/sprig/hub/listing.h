@@ -7,7 +7,7 @@
 #include <jansson.h>
 #include <sprig/base.h>
 
-enum { HUB_NAME_MAX = 512, SHA1_DIGITS = 40, SHA256_DIGITS = 64 };
+enum { HUB_NAME_MAX = 512 };
 
 /* What the user asked for. */
 typedef struct hub_request {

@@ -1,17 +1,13 @@
 #include "paths.h"
 
+#include "../../common/environment.h"
+
 #include <errno.h>
 #include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-const char *environment(const char *name)
-{
-    const char *value = getenv(name);
-    return value && value[0] ? value : NULL;
-}
 
 bool path_format(char *path, const char *format, ...)
 {

@@ -6,8 +6,6 @@
 #include <limits.h>
 #include <sprig/base.h>
 
-/* NULL if the variable is unset or empty. */
-const char *environment(const char *name);
 __attribute__((format(printf, 2, 3))) bool path_format(char *path, const char *format, ...);
 /* Makes every folder above `path`. */
 sprig_status path_make_parents(const char *path, sprig_error *err);
