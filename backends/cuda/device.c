@@ -24,7 +24,7 @@ static sprig_status choose_card(sprig_device *d, const char *wanted, sprig_error
     int count = 0;
     if (d->cu.device_count(&count) || !count)
         return sprig_fail(err, SPRIG_UNAVAILABLE, "the NVIDIA driver finds no card");
-    if (wanted && strcmp(wanted, "auto") == 0) wanted = NULL;
+    if (wanted && strcasecmp(wanted, "auto") == 0) wanted = NULL;
     sprig_error cards = {""};
     for (int i = 0; i < count; i++) {
         if (d->cu.device(&d->card, i) || d->cu.device_name(d->info.name, sizeof d->info.name - 1, d->card)) continue;

@@ -13,8 +13,7 @@ static pass_tables tables_for(pass_shape shape)
 uint64_t pass_most_table_bytes(const sprig_program *program)
 {
     pass_shape widest = {program->max_rows, program->max_rows, program->max_segments, program->max_rows, 0};
-    /* Drafts may reach past the last position, by less than a page. */
-    uint64_t pages = steps_in(program->max_positions, PAGE_ROWS) + 1;
+    uint64_t pages = steps_in(program->max_positions, PAGE_ROWS);
     return tables_for(widest).pages + program->max_segments * pages * sizeof(uint64_t);
 }
 
