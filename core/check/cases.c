@@ -57,7 +57,7 @@ static sprig_value_id floats(trial *t, uint32_t width, fill_fn fill)
 
 static sprig_hadamard rotation(trial *t, const check_case *c)
 {
-    int8_t *signs = c->block && !c->variant ? graph_allocate(t->g, c->width) : NULL;
+    int8_t *signs = c->block && !c->variant ? trial_allocate(t, c->width) : NULL;
     for (uint32_t i = 0; signs && i < c->width; i++)
         signs[i] = mix64(i) & 1 ? 1 : -1;
     return (sprig_hadamard){c->block, signs};
@@ -183,7 +183,7 @@ static void build_attention(trial *t, const check_case *c)
 {
     uint32_t width = c->cache.head_width, half = c->attention.rotary_width / 2;
     sprig_attention_op op = c->attention;
-    float *frequencies = graph_allocate(t->g, half * sizeof *frequencies);
+    float *frequencies = trial_allocate(t, half * sizeof *frequencies);
     for (uint32_t i = 0; frequencies && i < half; i++)
         frequencies[i] = powf(1e4F, -(float)i / (float)half);
     op.frequencies = frequencies;
@@ -215,13 +215,14 @@ static void build_join(trial *t, const check_case *c)
 /* The best `rows` of all but three columns. A variant maps the ids. */
 static void build_pick(trial *t, const check_case *c)
 {
-    int32_t *ids = c->variant ? graph_allocate(t->g, c->width * sizeof *ids) : NULL;
+    int32_t *ids = c->variant ? trial_allocate(t, c->width * sizeof *ids) : NULL;
     for (uint32_t i = 0; ids && i < c->width; i++)
         ids[i] = (int32_t)(mix64(i) % 250000);
-    if (ids) t->extra = trial_buffer(t, c->width * sizeof *ids);
-    if (t->extra) t->store.on.backend->write(t->store.on.device, t->extra, 0, ids, c->width * sizeof *ids);
+    sprig_buffer *id_map = ids ? trial_buffer(t, c->width * sizeof *ids) : NULL;
+    if (t->g->status == SPRIG_OK && id_map)
+        t->store.on.backend->write(t->store.on.device, id_map, 0, ids, c->width * sizeof *ids);
     sprig_value_id logits = 0, row = graph_gather(t->g, floats(t, c->width, logit_row));
-    trial_output(t, graph_pick(t->g, row, c->width - 3, c->rows, t->extra, &logits));
+    trial_output(t, graph_pick(t->g, row, c->width - 3, c->rows, id_map, &logits));
     trial_output(t, logits);
 }
 

@@ -78,13 +78,13 @@ static sprig_status judge(trial *t, sprig_error *err)
     if (status == SPRIG_OK && t->is->spoiled) status = compare_widths(t, &got, SCHEDULE_DRAFTS, err);
     free(want.rows);
     free(got.rows);
-    trial_close(&reference);
+    store_close(&reference.store);
     return status;
 }
 
 static bool is_declared(const sprig_backend *backend, const trial *t)
 {
-    for (size_t i = 0; t->g && i < t->g->op_count; i++)
+    for (size_t i = 0; i < t->g->op_count; i++)
         if (!(backend->ops >> t->g->ops[i].kind & 1)) return false;
     for (uint32_t i = 0; i < t->tensor_count; i++)
         if (!(backend->types >> t->tensors[i].tensor.encoding.type & 1)) return false;
@@ -105,7 +105,7 @@ uint32_t check_device(const backend_device *on, bool quick, sprig_check_fn on_ca
             failed += status != SPRIG_OK;
             on_case(user, c->name, status == SPRIG_OK ? NULL : error.message);
         }
-        trial_close(&t);
+        store_close(&t.store);
     }
     return failed;
 }

@@ -4,18 +4,23 @@
 #include "common.h"
 #include "decode/sequences.h"
 
+void *trial_allocate(trial *t, size_t bytes)
+{
+    t->allocations++;
+    return graph_allocate(t->g, bytes);
+}
+
 sprig_buffer *trial_buffer(trial *t, size_t bytes)
 {
     sprig_buffer *buffer = NULL;
-    const backend_device *on = &t->store.on;
-    if (t->g->status == SPRIG_OK) t->g->status = on->backend->buffer_create(on->device, bytes, &buffer, &t->g->error);
+    if (t->g->status == SPRIG_OK) t->g->status = store_buffer(&t->store, bytes, &buffer, &t->g->error);
     return buffer;
 }
 
 static port new_port(trial *t, uint32_t width)
 {
     size_t bytes = sizeof(float) * t->most_rows * width;
-    return (port){.width = width, .buffer = trial_buffer(t, bytes), .host = graph_allocate(t->g, bytes)};
+    return (port){.width = width, .buffer = trial_buffer(t, bytes), .host = trial_allocate(t, bytes)};
 }
 
 sprig_value_id trial_input(trial *t, sprig_value_kind kind, uint32_t width, fill_fn fill)
@@ -46,8 +51,8 @@ const sprig_tensor *trial_tensor(trial *t, uint32_t rows, uint32_t columns, spri
 
 const float *trial_floats(trial *t, size_t count, float mean, float spread)
 {
-    float *floats = graph_allocate(t->g, count * sizeof *floats);
-    uint64_t seed = mix64(t->g->owned_count);
+    float *floats = trial_allocate(t, count * sizeof *floats);
+    uint64_t seed = mix64(t->allocations);
     for (size_t i = 0; floats && i < count; i++)
         floats[i] = mean + spread * random_signed(seed + i);
     return floats;
@@ -58,13 +63,12 @@ sprig_status trial_open(trial *t, const check_case *c, const backend_device *on,
     uint32_t positions = c->length + SPRIG_MAX_TENTATIVE;
     *t = (trial){.is = c, .store = {.on = *on}, .cache_shape = c->cache, .most_rows = 2 * positions};
     t->g = graph_open(&t->store);
-    if (!t->g) return out_of_memory(err);
     /* Each sequence has two slots and two sets of pages, to move between. */
     t->cache_shape.size = sizeof t->cache_shape;
     t->cache_shape.slots = 4;
     t->cache_shape.pages = 4 * pages_for(positions);
-    if (c->cache.attention_layers || c->cache.delta_layers)
-        t->g->status = on->backend->cache_create(on->device, &t->cache_shape, &t->cache, &t->g->error);
+    if (t->g->status == SPRIG_OK && (c->cache.attention_layers || c->cache.delta_layers))
+        t->g->status = store_cache(&t->store, &t->cache_shape, &t->cache, &t->g->error);
     c->build(t, c);
     sprig_program limits = {.cache = t->cache,
                             .max_rows = t->most_rows,
@@ -72,19 +76,4 @@ sprig_status trial_open(trial *t, const check_case *c, const backend_device *on,
                             .max_segments = 2,
                             .max_positions = positions};
     return graph_compile(t->g, &limits, t->cache ? &t->cache_shape : NULL, err);
-}
-
-void trial_close(trial *t)
-{
-    const backend_device *on = &t->store.on;
-    sprig_error ignored;
-    (void)on->backend->wait(on->device, &ignored);
-    graph_close(t->g);
-    weights_close(&t->store);
-    on->backend->cache_destroy(on->device, t->cache);
-    on->backend->buffer_destroy(on->device, t->extra);
-    for (int i = 0; i < TRIAL_PORTS; i++) {
-        on->backend->buffer_destroy(on->device, t->inputs[i].buffer);
-        on->backend->buffer_destroy(on->device, t->outputs[i].buffer);
-    }
 }

@@ -44,16 +44,16 @@ typedef struct port {
 /* A case, built on one backend. */
 struct trial {
     const check_case *is;
-    weight_store store;
+    device_store store;
     sprig_graph *g;
     sprig_cache_shape cache_shape;
     sprig_cache *cache;
     uint32_t most_rows;
     port inputs[TRIAL_PORTS], outputs[TRIAL_PORTS];
     uint32_t input_count, output_count;
-    sprig_buffer *extra;
     random_tensor tensors[TRIAL_TENSORS];
     uint32_t tensor_count;
+    uint32_t allocations; /* So far, which seeds the next floats. */
 };
 
 /* For a case's `build`. Failures are left in the graph. */
@@ -61,11 +61,11 @@ sprig_value_id trial_input(trial *t, sprig_value_kind kind, uint32_t width, fill
 void trial_output(trial *t, sprig_value_id value);
 const sprig_tensor *trial_tensor(trial *t, uint32_t rows, uint32_t columns, sprig_encoding encoding);
 const float *trial_floats(trial *t, size_t count, float mean, float spread);
+void *trial_allocate(trial *t, size_t bytes);
 sprig_buffer *trial_buffer(trial *t, size_t bytes);
 
-/* Close it even after a failure. */
+/* Close its store even after a failure. */
 sprig_status trial_open(trial *t, const check_case *c, const backend_device *on, sprig_error *err);
-void trial_close(trial *t);
 
 typedef enum schedule {
     SCHEDULE_WHOLE,  /* Each sequence in one pass. */

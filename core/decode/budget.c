@@ -104,7 +104,7 @@ sprig_status budget_share_out(sprig_engine *e, sprig_error *err)
                                        jobs + e->sequences.most_saved);
     engine_log(e, e->device.is_host ? SPRIG_LOG_DEBUG : SPRIG_LOG_INFO,
                "%s: %llu MB of weights, and %llu MB of the %llu MB left for %u x %u tokens of context", e->device.name,
-               MEGABYTES(e->weights.bytes), MEGABYTES(e->info.cache_bytes), MEGABYTES(e->device.free_bytes), jobs,
+               MEGABYTES(e->store.weight_bytes), MEGABYTES(e->info.cache_bytes), MEGABYTES(e->device.free_bytes), jobs,
                e->info.context);
     return SPRIG_OK;
 }

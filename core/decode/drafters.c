@@ -10,16 +10,6 @@ void drafter_switch_off(drafter *d, const char *reason)
     engine_log(d->engine, SPRIG_LOG_WARNING, "going on without drafter %s: %s", d->name, reason);
 }
 
-static void close_drafter(drafter *d)
-{
-    sprig_engine *e = d->engine;
-    if (d->is_open && d->calls.close) d->calls.close(d->self);
-    for (; d->loan_count; d->loan_count--)
-        d->loans[d->loan_count - 1].release(e, d->loans[d->loan_count - 1].object);
-    free(d->loans);
-    e->on.backend->cache_destroy(e->on.device, d->cache);
-}
-
 static sprig_status check_needs(drafter *d, sprig_error *err)
 {
     const sprig_drafter_needs *needs = &d->needs;
@@ -38,6 +28,7 @@ static sprig_status check_needs(drafter *d, sprig_error *err)
     return SPRIG_OK;
 }
 
+/* A drafter that opens is counted. */
 static sprig_status open_drafter(drafter *d, sprig_error *err)
 {
     const sprig_plugin *plugin = NULL;
@@ -61,23 +52,21 @@ static sprig_status open_drafter(drafter *d, sprig_error *err)
         return SPRIG_OK;
     }
     if (status != SPRIG_OK) return sprig_fail(err, status, "drafter %s: %s", d->name, error.message);
-    d->is_open = true;
+    d->engine->drafter_count++;
     return check_needs(d, err);
 }
 
 sprig_status drafters_open(sprig_engine *e, sprig_error *err)
 {
     const choice_list *chosen = &runtime_config(e->runtime)->drafter_list;
-    e->drafters = calloc(chosen->count + 1, sizeof *e->drafters);
+    e->drafters = store_allocate(&e->store, chosen->count, sizeof *e->drafters);
     if (!e->drafters) return out_of_memory(err);
     for (uint32_t i = 0; i < chosen->count; i++) {
         drafter *d = &e->drafters[e->drafter_count];
         *d = (drafter){.engine = e, .choice = &chosen->items[i]};
+        size_t before = e->store.count;
         sprig_status status = open_drafter(d, err);
-        if (d->is_open)
-            e->drafter_count++;
-        else
-            close_drafter(d);
+        if (d == &e->drafters[e->drafter_count]) store_rewind(&e->store, before);
         if (status != SPRIG_OK) return status;
     }
     return SPRIG_OK;
@@ -87,7 +76,7 @@ static sprig_status start_drafter(drafter *d, sprig_error *err)
 {
     sprig_engine *e = d->engine;
     if (d->cache_shape.size) {
-        sprig_status status = e->on.backend->cache_create(e->on.device, &d->cache_shape, &d->cache, err);
+        sprig_status status = store_cache(&e->store, &d->cache_shape, &d->cache, err);
         if (status != SPRIG_OK) return status;
     }
     d->memory = (sprig_drafter_memory){sizeof d->memory, e->cache_shape.slots, e->limits.jobs, e->max_rows, {NULL}};
@@ -114,9 +103,8 @@ sprig_status drafters_start(sprig_engine *e, sprig_error *err)
 
 void drafters_close(sprig_engine *e)
 {
-    while (e->drafter_count)
-        close_drafter(&e->drafters[--e->drafter_count]);
-    free(e->drafters);
+    for (uint32_t i = e->drafter_count; i > 0; i--)
+        if (e->drafters[i - 1].calls.close) e->drafters[i - 1].calls.close(e->drafters[i - 1].self);
 }
 
 void drafters_restore(sprig_engine *e, uint32_t to, uint32_t from, uint32_t length)

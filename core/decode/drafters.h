@@ -5,12 +5,6 @@
 #include "decode/pacer.h"
 #include "model/graph.h"
 
-/* Something that the core made for a drafter, and frees after it. */
-typedef struct loan {
-    void *object;
-    void (*release)(sprig_engine *e, void *object);
-} loan;
-
 typedef struct drafter {
     sprig_target target; /* First, so that the lent calls find the rest. */
     sprig_engine *engine;
@@ -18,14 +12,12 @@ typedef struct drafter {
     const char *name;
     sprig_drafter calls;
     sprig_drafting *self;
-    bool is_open, is_on;
+    bool is_on;
     sprig_drafter_needs needs;
     sprig_drafter_memory memory;
     sprig_cache_shape cache_shape; /* Its size is 0 if there is no cache. */
     sprig_cache *cache;
     pacer pacer;
-    loan *loans;
-    size_t loan_count, loan_capacity;
 } drafter;
 
 /* drafters.c. Opening loads the plugins and learns their needs; starting comes after the caches exist. */
@@ -39,9 +31,6 @@ void drafter_switch_off(drafter *d, const char *reason);
 
 /* target.c */
 void target_fill(drafter *d);
-/* On failure, releases the object at once. */
-sprig_status target_lend(const sprig_target *target, void *object, void (*release)(sprig_engine *, void *),
-                         sprig_error *err);
 
 /* shortlist.c */
 sprig_status shortlist_new(const sprig_target *target, const int32_t *ids, uint32_t count, bool requantise,

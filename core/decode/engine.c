@@ -52,7 +52,7 @@ static sprig_status choose_device(sprig_engine *e, sprig_error *err)
     sprig_status status = runtime_open_device(e->runtime, NULL, runtime_first_use(e->runtime), &e->on, err);
     if (status == SPRIG_OK) status = engine_check_kv_type(&e->on, kv_type, err);
     if (status != SPRIG_OK) return status;
-    e->weights.on = e->on;
+    e->store.on = e->on;
     e->device.size = sizeof e->device;
     e->on.backend->describe(e->on.device, &e->device);
     e->cache_shape = forward_cache_shape(&e->model->shape, kv_type);
@@ -75,17 +75,18 @@ static sprig_status size_passes(sprig_engine *e, sprig_error *err)
     e->max_rows = max_u32(e->info.chunk, widest) + (jobs - 1) * widest;
     e->max_outputs = e->limits.scoring ? e->max_rows : jobs * widest;
 
+    device_store *store = &e->store;
     size_t columns = e->model->shape.vocabulary, best = (size_t)e->max_outputs * e->picks;
-    e->host_tokens = calloc(e->max_rows, sizeof *e->host_tokens);
-    e->host_best_ids = calloc(best, sizeof *e->host_best_ids);
-    e->host_best_logits = calloc(best, sizeof *e->host_best_logits);
-    e->host_logits = calloc((size_t)jobs * widest, columns * sizeof *e->host_logits);
-    e->masked_row = calloc(columns, sizeof *e->masked_row);
-    e->turns = calloc(jobs, sizeof *e->turns);
-    e->segments = calloc(jobs, sizeof *e->segments);
-    e->proposals = calloc(jobs, sizeof *e->proposals);
-    e->commits = calloc(jobs, sizeof *e->commits);
-    e->jobs = calloc(jobs, sizeof(sprig_job *));
+    e->host_tokens = store_allocate(store, e->max_rows, sizeof *e->host_tokens);
+    e->host_best_ids = store_allocate(store, best, sizeof *e->host_best_ids);
+    e->host_best_logits = store_allocate(store, best, sizeof *e->host_best_logits);
+    e->host_logits = store_allocate(store, (size_t)jobs * widest, columns * sizeof *e->host_logits);
+    e->masked_row = store_allocate(store, columns, sizeof *e->masked_row);
+    e->turns = store_allocate(store, jobs, sizeof *e->turns);
+    e->segments = store_allocate(store, jobs, sizeof *e->segments);
+    e->proposals = store_allocate(store, jobs, sizeof *e->proposals);
+    e->commits = store_allocate(store, jobs, sizeof *e->commits);
+    e->jobs = store_allocate(store, jobs, sizeof(sprig_job *));
     if (!e->host_tokens || !e->host_best_ids || !e->host_best_logits || !e->host_logits || !e->masked_row ||
         !e->turns || !e->segments || !e->proposals || !e->commits || !e->jobs)
         return out_of_memory(err);
@@ -94,22 +95,22 @@ static sprig_status size_passes(sprig_engine *e, sprig_error *err)
     size_t numbers[] = {e->max_rows, e->max_outputs * columns, best, best};
     sprig_status status = SPRIG_OK;
     for (size_t i = 0; i < 4 && status == SPRIG_OK; i++)
-        status = e->on.backend->buffer_create(e->on.device, 4 * numbers[i], buffers[i], err);
+        status = store_buffer(store, 4 * numbers[i], buffers[i], err);
     return status;
 }
 
 static sprig_status add_tap(sprig_engine *e, uint32_t layer, sprig_error *err)
 {
     if (engine_tap(e, layer)) return SPRIG_OK;
-    if (!array_reserve(&e->taps, &e->tap_capacity, e->tap_count + 1, sizeof *e->taps)) return out_of_memory(err);
     tap *t = &e->taps[e->tap_count++];
-    *t = (tap){layer, NULL};
-    return e->on.backend->buffer_create(e->on.device, sizeof(float) * e->max_rows * e->model->shape.width, &t->buffer,
-                                        err);
+    t->layer = layer;
+    return store_buffer(&e->store, sizeof(float) * e->max_rows * e->model->shape.width, &t->buffer, err);
 }
 
 static sprig_status add_taps(sprig_engine *e, sprig_error *err)
 {
+    e->taps = store_allocate(&e->store, 1 + e->drafter_count * SPRIG_MAX_TAPS, sizeof *e->taps);
+    if (!e->taps) return out_of_memory(err);
     sprig_status status = e->limits.scoring ? add_tap(e, SPRIG_TAP_FINAL, err) : SPRIG_OK;
     for (const drafter *d = e->drafters; d < e->drafters + e->drafter_count; d++)
         for (uint32_t i = 0; i < d->needs.tap_count && status == SPRIG_OK; i++)
@@ -121,8 +122,8 @@ static sprig_status add_taps(sprig_engine *e, sprig_error *err)
 static sprig_status describe_pass(sprig_engine *e, sprig_error *err)
 {
     const sprig_file_info *file = &e->model->info;
-    sprig_graph *g = e->graph = graph_open(&e->weights);
-    sprig_value_id *streams = g ? graph_allocate(g, file->model->layers * sizeof *streams) : NULL;
+    sprig_graph *g = e->graph = graph_open(&e->store);
+    sprig_value_id *streams = graph_allocate(g, file->model->layers * sizeof *streams);
     if (!streams) return out_of_memory(err);
 
     bool every_row = engine_tap(e, SPRIG_TAP_FINAL) || engine_tap(e, file->model->layers - 1);
@@ -141,7 +142,7 @@ static sprig_status describe_pass(sprig_engine *e, sprig_error *err)
 
 static sprig_status compile_pass(sprig_engine *e, sprig_error *err)
 {
-    sprig_status status = e->on.backend->cache_create(e->on.device, &e->cache_shape, &e->cache, err);
+    sprig_status status = store_cache(&e->store, &e->cache_shape, &e->cache, err);
     if (status != SPRIG_OK) return status;
     sprig_program limits = {.cache = e->cache,
                             .max_rows = e->max_rows,
@@ -172,7 +173,7 @@ static sprig_status start(sprig_engine *e, sprig_error *err)
     e->info.device = e->device.name;
     e->info.device_uuid = e->device.uuid;
     e->info.drafter = e->drafter_names[0] ? e->drafter_names : "none";
-    e->info.weight_bytes = e->weights.bytes;
+    e->info.weight_bytes = e->store.weight_bytes;
     e->info.bytes_per_token = e->graph->matrix_bytes;
     return SPRIG_OK;
 }
@@ -195,33 +196,17 @@ sprig_status sprig_engine_open(sprig_runtime *runtime, sprig_model *model, const
     return status;
 }
 
-static void close_device(sprig_engine *e)
-{
-    const sprig_backend *backend = e->on.backend;
-    sprig_error ignored;
-    (void)backend->wait(e->on.device, &ignored);
-    drafters_close(e);
-    graph_close(e->graph);
-    weights_close(&e->weights);
-    backend->cache_destroy(e->on.device, e->cache);
-    sprig_buffer *buffers[] = {e->tokens, e->logits, e->best_ids, e->best_logits};
-    for (size_t i = 0; i < 4; i++)
-        backend->buffer_destroy(e->on.device, buffers[i]);
-    for (size_t i = 0; i < e->tap_count; i++)
-        backend->buffer_destroy(e->on.device, e->taps[i].buffer);
-    backend->close(e->on.device);
-}
-
 void sprig_engine_close(sprig_engine *engine)
 {
     sprig_engine *e = engine;
     if (!e) return;
-    if (e->on.device) close_device(e);
+    /* Queued reads may still be writing to a drafter's memory. */
+    sprig_error ignored;
+    if (e->on.backend) (void)e->on.backend->wait(e->on.device, &ignored);
+    drafters_close(e);
     sequences_close(e);
-    void *arrays[] = {e->op_seconds, e->taps,  e->host_tokens, e->host_best_ids, e->host_best_logits, e->host_logits,
-                      e->masked_row, e->turns, e->segments,    e->proposals,     e->commits,          e->jobs};
-    for (size_t i = 0; i < sizeof arrays / sizeof arrays[0]; i++)
-        free(arrays[i]);
+    store_close(&e->store);
+    if (e->on.backend) e->on.backend->close(e->on.device);
     free(e);
 }
 

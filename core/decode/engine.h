@@ -50,7 +50,7 @@ struct sprig_engine {
 
     backend_device on;
     sprig_device_info device;
-    weight_store weights;
+    device_store store; /* Owns the device's objects, the arrays here, and all that drafters are lent. */
     sprig_cache_shape cache_shape;
     sprig_cache *cache;
     sprig_graph *graph;
@@ -60,7 +60,7 @@ struct sprig_engine {
     uint32_t picks;
     sprig_buffer *tokens, *logits, *best_ids, *best_logits;
     tap *taps;
-    size_t tap_count, tap_capacity;
+    uint32_t tap_count;
 
     /* The host's side of a pass. */
     int32_t *host_tokens, *host_best_ids;

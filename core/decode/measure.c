@@ -8,7 +8,7 @@ sprig_status sprig_engine_profile(sprig_engine *engine, bool on, sprig_error *er
     const sprig_backend *backend = e->on.backend;
     if (!SPRIG_HAS(backend, profile) || !backend->profile)
         return sprig_fail(err, SPRIG_UNAVAILABLE, "backend %s cannot time its ops", e->on.name);
-    if (!e->op_seconds) e->op_seconds = calloc(e->graph->op_count, sizeof *e->op_seconds);
+    if (!e->op_seconds) e->op_seconds = store_allocate(&e->store, e->graph->op_count, sizeof *e->op_seconds);
     if (!e->op_seconds) return out_of_memory(err);
     sprig_status status = engine_wait(e, err);
     if (on) memset(e->op_seconds, 0, e->graph->op_count * sizeof *e->op_seconds);

@@ -3,9 +3,9 @@
 sprig_status sequences_open(sprig_engine *e, sprig_error *err)
 {
     sequence_pool *pool = &e->sequences;
-    pool->all = calloc(e->cache_shape.slots, sizeof *pool->all);
-    pool->holders = calloc(e->cache_shape.pages, sizeof *pool->holders);
-    pool->free_pages = calloc(e->cache_shape.pages, sizeof *pool->free_pages);
+    pool->all = store_allocate(&e->store, e->cache_shape.slots, sizeof *pool->all);
+    pool->holders = store_allocate(&e->store, e->cache_shape.pages, sizeof *pool->holders);
+    pool->free_pages = store_allocate(&e->store, e->cache_shape.pages, sizeof *pool->free_pages);
     if (!pool->all || !pool->holders || !pool->free_pages) return out_of_memory(err);
     pool->count = e->cache_shape.slots;
     pool->page_count = pool->free_count = e->cache_shape.pages;
@@ -13,7 +13,7 @@ sprig_status sequences_open(sprig_engine *e, sprig_error *err)
         pool->free_pages[i] = pool->page_count - 1 - i;
     for (uint32_t i = 0; i < pool->count; i++) {
         pool->all[i].slot = i;
-        pool->all[i].pages = calloc(pages_for(e->info.context), sizeof(uint32_t));
+        pool->all[i].pages = store_allocate(&e->store, pages_for(e->info.context), sizeof(uint32_t));
         if (!pool->all[i].pages) return out_of_memory(err);
     }
     return SPRIG_OK;
@@ -21,14 +21,8 @@ sprig_status sequences_open(sprig_engine *e, sprig_error *err)
 
 void sequences_close(sprig_engine *e)
 {
-    sequence_pool *pool = &e->sequences;
-    for (uint32_t i = 0; i < pool->count; i++) {
-        free(pool->all[i].tokens);
-        free(pool->all[i].pages);
-    }
-    free(pool->all);
-    free(pool->holders);
-    free(pool->free_pages);
+    for (uint32_t i = 0; i < e->sequences.count; i++)
+        free(e->sequences.all[i].tokens);
 }
 
 static void drop_pages(sequence_pool *pool, sequence *s, uint32_t kept)

@@ -1,6 +1,7 @@
 /* A small output head made of chosen rows of the model's, whose rows can be swapped while it is in use. */
 #include "decode/engine.h"
 #include "model/forward.h"
+#include "model/tensors.h"
 
 struct sprig_shortlist {
     sprig_engine *engine;
@@ -30,14 +31,6 @@ static sprig_status read_chosen(const sprig_tensor *tensor, uint32_t first, uint
     return status;
 }
 
-static void release_shortlist(sprig_engine *e, void *object)
-{
-    sprig_shortlist *list = object;
-    weights_forget(&e->weights, &list->matrix);
-    e->on.backend->buffer_destroy(e->on.device, list->id_map);
-    free(list);
-}
-
 static sprig_status set_ids(sprig_shortlist *list, uint32_t first, const int32_t *ids, uint32_t count, sprig_error *err)
 {
     const backend_device *on = &list->engine->on;
@@ -56,9 +49,8 @@ sprig_status shortlist_new(const sprig_target *target, const int32_t *ids, uint3
     *out = NULL;
     if (!count) return sprig_fail(err, SPRIG_INVALID, "a shortlist needs at least one token");
     sprig_engine *e = ((const drafter *)target)->engine;
-    sprig_shortlist *list = calloc(1, sizeof *list + count * sizeof *ids);
-    sprig_status status = target_lend(target, list, release_shortlist, err);
-    if (status != SPRIG_OK) return status;
+    sprig_shortlist *list = store_allocate(&e->store, 1, sizeof *list + count * sizeof *ids);
+    if (!list) return out_of_memory(err);
 
     list->engine = e;
     list->head = forward_head(&e->model->info);
@@ -70,9 +62,9 @@ sprig_status shortlist_new(const sprig_target *target, const int32_t *ids, uint3
     requantise &= sprig_type_bits(list->chosen.encoding.type) > 4 && tensor_can_requantise(&list->chosen);
     list->matrix = requantise ? tensor_requantised(&list->chosen, SPRIG_INT4) : list->chosen;
 
-    status = e->on.backend->buffer_create(e->on.device, count * sizeof *ids, &list->id_map, err);
+    sprig_status status = store_buffer(&e->store, count * sizeof *ids, &list->id_map, err);
     if (status == SPRIG_OK) status = set_ids(list, 0, ids, count, err);
-    if (status == SPRIG_OK) status = weights_matrix(&e->weights, &list->matrix, &list->weight, err);
+    if (status == SPRIG_OK) status = store_matrix(&e->store, &list->matrix, &list->weight, err);
     if (status == SPRIG_OK) *out = list;
     return status;
 }

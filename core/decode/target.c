@@ -1,42 +1,22 @@
 /* The calls that a drafter borrows from the core. */
 #include "decode/engine.h"
 #include "model/forward.h"
+#include "model/tensors.h"
 
 static drafter *borrower(const sprig_target *target)
 {
     return (drafter *)target;
 }
 
-sprig_status target_lend(const sprig_target *target, void *object, void (*release)(sprig_engine *, void *),
-                         sprig_error *err)
+static device_store *store_of(const sprig_target *target)
 {
-    drafter *d = borrower(target);
-    if (!object) return out_of_memory(err);
-    if (!array_reserve(&d->loans, &d->loan_capacity, d->loan_count + 1, sizeof *d->loans)) {
-        release(d->engine, object);
-        return out_of_memory(err);
-    }
-    d->loans[d->loan_count++] = (loan){object, release};
-    return SPRIG_OK;
+    return &borrower(target)->engine->store;
 }
 
-static void release_model(sprig_engine *e, void *object)
+static void release_model(const backend_device *on, void *model)
 {
-    sprig_model *model = object;
-    for (uint32_t i = 0; i < model->info.tensor_count; i++)
-        weights_forget(&e->weights, model->info.tensors[i]);
+    (void)on;
     sprig_model_close(model);
-}
-
-static void release_buffer(sprig_engine *e, void *buffer)
-{
-    e->on.backend->buffer_destroy(e->on.device, buffer);
-}
-
-static void release_graph(sprig_engine *e, void *graph)
-{
-    (void)e;
-    graph_close(graph);
 }
 
 static sprig_status open_file(const sprig_target *target, const char *path, const sprig_file_info **out,
@@ -47,7 +27,7 @@ static sprig_status open_file(const sprig_target *target, const char *path, cons
     sprig_model *model = NULL;
     sprig_status status = runtime_open_file(borrower(target)->engine->runtime, path, &source, err);
     if (status == SPRIG_OK) status = model_adopt(&source, path, WEIGHTS_STORED, &model, err);
-    if (status == SPRIG_OK) status = target_lend(target, model, release_model, err);
+    if (status == SPRIG_OK) status = store_keep(store_of(target), model, release_model, err);
     if (status == SPRIG_OK) *out = &model->info;
     return status;
 }
@@ -55,10 +35,10 @@ static sprig_status open_file(const sprig_target *target, const char *path, cons
 static sprig_status model_of(const sprig_target *target, const sprig_file_info *file, sprig_model **out,
                              sprig_error *err)
 {
-    const drafter *d = borrower(target);
-    *out = d->engine->model;
-    for (const loan *l = d->loans; l && l < d->loans + d->loan_count; l++)
-        if (l->release == release_model && &((sprig_model *)l->object)->info == file) *out = l->object;
+    const device_store *store = store_of(target);
+    *out = borrower(target)->engine->model;
+    for (const stored *s = store->items; s < store->items + store->count; s++)
+        if (s->release == release_model && &((sprig_model *)s->object)->info == file) *out = s->object;
     if (&(*out)->info == file) return SPRIG_OK;
     return sprig_fail(err, SPRIG_INVALID, "stored tensors and tokenizers come from a file, not from a view");
 }
@@ -86,53 +66,36 @@ static sprig_status file_vocabulary(const sprig_target *target, const sprig_file
     return status == SPRIG_OK ? sprig_model_vocabulary(model, out, err) : status;
 }
 
-typedef struct file_view {
-    sprig_file_info info;
-    sprig_tensor requantised[]; /* One for each tensor, followed by the list that `info` points to. */
-} file_view;
-
-static void release_view(sprig_engine *e, void *object)
-{
-    file_view *view = object;
-    for (uint32_t i = 0; i < view->info.tensor_count; i++)
-        weights_forget(&e->weights, &view->requantised[i]);
-    free(view);
-}
-
 static sprig_status requantise(const sprig_target *target, const sprig_file_info *file, const char *prefix,
                                sprig_type type, const sprig_file_info **out, sprig_error *err)
 {
     *out = NULL;
     if (type != SPRIG_INT4 && type != SPRIG_INT8) return sprig_fail(err, SPRIG_INVALID, "requantise takes 4 or 8 bits");
-    file_view *view = calloc(1, sizeof *view + file->tensor_count * (sizeof(sprig_tensor) + sizeof(sprig_tensor *)));
-    sprig_status status = target_lend(target, view, release_view, err);
-    if (status != SPRIG_OK) return status;
-    const sprig_tensor **list = (const sprig_tensor **)(view->requantised + file->tensor_count);
+    sprig_file_info *view = store_allocate(store_of(target), 1, sizeof *view);
+    sprig_tensor *smaller = store_allocate(store_of(target), file->tensor_count, sizeof *smaller);
+    const sprig_tensor **list = store_allocate(store_of(target), file->tensor_count, sizeof(const sprig_tensor *));
+    if (!view || !smaller || !list) return out_of_memory(err);
     for (uint32_t i = 0; i < file->tensor_count; i++) {
         const sprig_tensor *t = list[i] = file->tensors[i];
         if (strncmp(t->name, prefix, strlen(prefix)) != 0 || !tensor_can_requantise(t)) continue;
         if (sprig_type_bits(t->encoding.type) <= sprig_type_bits(type)) continue;
-        view->requantised[i] = tensor_requantised(t, type);
-        list[i] = &view->requantised[i];
+        smaller[i] = tensor_requantised(t, type);
+        list[i] = &smaller[i];
     }
-    read_sized(&view->info, sizeof view->info, file);
-    view->info.tensors = list;
-    *out = &view->info;
+    read_sized(view, sizeof *view, file);
+    view->tensors = list;
+    *out = view;
     return SPRIG_OK;
 }
 
 static sprig_status new_buffer(const sprig_target *target, size_t bytes, sprig_buffer **out, sprig_error *err)
 {
-    sprig_status status = target->backend->buffer_create(target->device, bytes, out, err);
-    return status == SPRIG_OK ? target_lend(target, *out, release_buffer, err) : status;
+    return store_buffer(store_of(target), bytes, out, err);
 }
 
 static sprig_graph *new_graph(const sprig_target *target)
 {
-    /* Every call leaves a failed graph as it is, so all callers can share this one. */
-    static sprig_graph failed = {.status = SPRIG_NO_MEMORY, .error = {"out of memory"}};
-    sprig_graph *g = graph_open(&borrower(target)->engine->weights);
-    return target_lend(target, g, release_graph, NULL) == SPRIG_OK ? g : &failed;
+    return graph_open(store_of(target));
 }
 
 static bool holds_model(sprig_graph *g, const sprig_file_info *file)

@@ -20,25 +20,24 @@ const sprig_graph_calls graph_calls = {
     .weight = graph_weight,
 };
 
-sprig_graph *graph_open(weight_store *store)
+static void release_graph(const backend_device *on, void *object)
 {
-    sprig_graph *g = calloc(1, sizeof *g);
-    if (!g) return NULL;
-    g->store = store;
-    graph_value(g, &(sprig_value){.size = sizeof(sprig_value), .name = "none"});
-    return g;
-}
-
-void graph_close(sprig_graph *g)
-{
-    if (!g) return;
-    if (g->executable) g->store->on.backend->executable_destroy(g->store->on.device, g->executable);
-    for (size_t i = 0; i < g->owned_count; i++)
-        free(g->owned[i]);
-    free(g->owned);
+    (void)on;
+    sprig_graph *g = object;
     free(g->ops);
     free(g->values);
     free(g);
+}
+
+sprig_graph *graph_open(device_store *store)
+{
+    /* Every call leaves a failed graph as it is, so all callers can share this one. */
+    static sprig_graph failed = {.status = SPRIG_NO_MEMORY, .error = {"out of memory"}};
+    sprig_graph *g = calloc(1, sizeof *g);
+    if (!g || store_keep(store, g, release_graph, NULL) != SPRIG_OK) return &failed;
+    g->store = store;
+    graph_value(g, &(sprig_value){.size = sizeof(sprig_value), .name = "none"});
+    return g;
 }
 
 static bool make_room(sprig_graph *g, void *array, size_t *capacity, size_t count, size_t element)
@@ -51,10 +50,9 @@ static bool make_room(sprig_graph *g, void *array, size_t *capacity, size_t coun
 
 void *graph_allocate(sprig_graph *g, size_t bytes)
 {
-    if (!make_room(g, &g->owned, &g->owned_capacity, g->owned_count, sizeof *g->owned)) return NULL;
-    void *block = calloc(1, bytes + 1);
+    void *block = g->status == SPRIG_OK ? store_allocate(g->store, bytes, 1) : NULL;
     if (!block) graph_fail(g, SPRIG_NO_MEMORY, "out of memory");
-    return g->owned[g->owned_count++] = block;
+    return block;
 }
 
 sprig_value_id graph_value(sprig_graph *g, const sprig_value *value)
@@ -114,7 +112,7 @@ const sprig_tensor *graph_tensor(sprig_graph *g, const sprig_scope *scope, const
 const sprig_weight *graph_weight(sprig_graph *g, const sprig_tensor *tensor)
 {
     sprig_weight *weight = NULL;
-    if (g->status == SPRIG_OK && g->store) g->status = weights_matrix(g->store, tensor, &weight, &g->error);
+    if (g->status == SPRIG_OK && g->store->on.backend) g->status = store_matrix(g->store, tensor, &weight, &g->error);
     return weight;
 }
 
@@ -123,6 +121,6 @@ const float *graph_vector(sprig_graph *g, const sprig_scope *scope, const char *
     const float *floats = NULL;
     const sprig_tensor *tensor = graph_tensor(g, scope, name, rows, columns);
     if (tensor && tensor->rotated) graph_fail(g, SPRIG_BAD_FILE, "tensor %s cannot be rotated", tensor->name);
-    if (g->status == SPRIG_OK && g->store) g->status = weights_floats(g->store, tensor, &floats, &g->error);
+    if (g->status == SPRIG_OK && g->store->on.backend) g->status = store_floats(g->store, tensor, &floats, &g->error);
     return floats;
 }

@@ -2,15 +2,14 @@
 #ifndef SPRIG_CORE_GRAPH_H
 #define SPRIG_CORE_GRAPH_H
 
-#include "model/weights.h"
+#include "model/store.h"
 #include <sprig/graph.h>
 
 struct sprig_graph {
-    weight_store *store; /* NULL to check names and shapes without reading any weights. */
+    device_store *store; /* With no device, names and shapes are checked and no weights are read. */
     sprig_op *ops;
     sprig_value *values;
-    void **owned;
-    size_t op_count, op_capacity, value_count, value_capacity, owned_count, owned_capacity;
+    size_t op_count, op_capacity, value_count, value_capacity;
     uint64_t matrix_bytes; /* What a pass with an output row reads. */
     sprig_status status;
     sprig_error error;
@@ -24,8 +23,8 @@ struct sprig_graph {
 extern const sprig_graph_calls graph_calls;
 
 /* graph.c: values, ops and weights. */
-sprig_graph *graph_open(weight_store *store);
-void graph_close(sprig_graph *g);
+/* The store owns it. Never NULL: out of memory, it has already failed. */
+sprig_graph *graph_open(device_store *store);
 /* Zeroed memory that lives as long as the graph; NULL after a failure. */
 void *graph_allocate(sprig_graph *g, size_t bytes);
 sprig_value_id graph_value(sprig_graph *g, const sprig_value *value);

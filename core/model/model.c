@@ -3,6 +3,7 @@
 #include "common.h"
 #include "model/architecture.h"
 #include "model/forward.h"
+#include "model/tensors.h"
 
 static sprig_status copy_tensors(sprig_model *m, weights_mode weights, sprig_error *err)
 {
@@ -27,13 +28,13 @@ static sprig_status copy_tensors(sprig_model *m, weights_mode weights, sprig_err
 /* Describing the forward pass visits every tensor that it needs, with the shape that it needs. */
 static sprig_status check_tensors(const sprig_model *m, sprig_error *err)
 {
-    sprig_graph *g = graph_open(NULL);
-    if (!g) return out_of_memory(err);
+    device_store no_device = {0};
+    sprig_graph *g = graph_open(&no_device);
     sprig_value_id tokens = graph_input(g, SPRIG_VALUE_INTEGER, 1, NULL);
     forward_logits(g, &m->info, forward_hidden(g, &m->info, tokens, NULL, false));
     sprig_status status = g->status;
     if (status != SPRIG_OK) sprig_error_set(err, "%s: %s", m->path, g->error.message);
-    graph_close(g);
+    store_close(&no_device);
     return status;
 }
 

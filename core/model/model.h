@@ -20,9 +20,4 @@ sprig_status model_adopt(const format_file *source, const char *path, weights_mo
 sprig_status shape_check(const sprig_shape *shape, bool is_head, const char *path, sprig_error *err);
 sprig_status encoding_check(const sprig_tensor *tensor, const char *path, sprig_error *err);
 
-/* True if `tensor` is a large matrix, which may be quantised. */
-bool tensor_can_requantise(const sprig_tensor *tensor);
-/* A view of `source` that rounds its rows to SPRIG_INT4 or SPRIG_INT8 as they are read. */
-sprig_tensor tensor_requantised(const sprig_tensor *source, sprig_type type);
-
 #endif

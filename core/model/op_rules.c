@@ -44,13 +44,6 @@ static bool rotation_fits(sprig_hadamard r, uint32_t width)
     return r.block ? r.block <= SPRIG_MAX_HADAMARD && !(r.block & (r.block - 1)) && width % r.block == 0 : !r.signs;
 }
 
-static const sprig_tensor *tensor_of(const sprig_graph *g, const sprig_weight *weight)
-{
-    for (size_t i = 0; weight && i < g->store->count; i++)
-        if (g->store->entries[i].matrix == weight) return g->store->entries[i].tensor;
-    return NULL;
-}
-
 static bool prepare_fits(const sprig_graph *g, const sprig_prepare_op *p)
 {
     uint32_t width = g->values[p->in].width, group = g->values[p->operand].group;
@@ -66,7 +59,7 @@ static bool matmul_fits(const sprig_graph *g, const sprig_matmul_op *m)
 {
     if (m->count < 1 || m->count > SPRIG_MAX_PRODUCTS) return false;
     for (uint32_t i = 0; i < m->count; i++) {
-        const sprig_tensor *t = tensor_of(g, m->weights[i]);
+        const sprig_tensor *t = store_tensor_of(g->store, m->weights[i]);
         if (!t || !floats(g, m->out[i], t->rows)) return false;
         uint32_t group = sprig_activation_group(t->encoding);
         if (!is(g, m->in, group ? SPRIG_VALUE_QUANTISED : SPRIG_VALUE_FLOAT, t->columns)) return false;
@@ -118,7 +111,7 @@ bool op_is_well_formed(const sprig_graph *g, const sprig_op *op, const sprig_cac
     if (!rows_agree(g, op)) return false;
     switch (op->kind) {
     case SPRIG_OP_EMBED: {
-        const sprig_tensor *table = tensor_of(g, op->embed.table);
+        const sprig_tensor *table = store_tensor_of(g->store, op->embed.table);
         return table && is(g, op->embed.tokens, SPRIG_VALUE_INTEGER, 1) && floats(g, op->embed.out, table->columns) &&
                rotation_fits(op->embed.rotation, table->columns);
     }

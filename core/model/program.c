@@ -66,9 +66,15 @@ static uint32_t assign_storage(sprig_graph *g, const lifetime *lives, sprig_valu
     return count;
 }
 
+static void release_executable(const backend_device *on, void *executable)
+{
+    on->backend->executable_destroy(on->device, executable);
+}
+
 sprig_status graph_compile(sprig_graph *g, const sprig_program *limits, const sprig_cache_shape *cache,
                            sprig_error *err)
 {
+    if (g->executable) graph_fail(g, SPRIG_INVALID, "a compiled graph cannot be changed");
     lifetime *lives = graph_allocate(g, g->value_count * sizeof *lives);
     sprig_value_id *tenants = graph_allocate(g, (g->value_count + 1) * sizeof *tenants);
     if (lives && tenants) check_ops(g, cache, lives);
@@ -86,5 +92,6 @@ sprig_status graph_compile(sprig_graph *g, const sprig_program *limits, const sp
     g->program.op_count = (uint32_t)g->op_count;
     g->program.values = g->values;
     g->program.value_count = (uint32_t)g->value_count;
-    return g->store->on.backend->compile(g->store->on.device, &g->program, &g->executable, err);
+    sprig_status status = g->store->on.backend->compile(g->store->on.device, &g->program, &g->executable, err);
+    return status == SPRIG_OK ? store_keep(g->store, g->executable, release_executable, err) : status;
 }

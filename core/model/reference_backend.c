@@ -1,7 +1,7 @@
 /* The reference's memory: everything in the backend table but the ops. */
 #include "common.h"
 #include "model/reference.h"
-#include "model/weights.h"
+#include "model/tensors.h"
 
 static void weight_destroy(sprig_device *device, sprig_weight *weight)
 {

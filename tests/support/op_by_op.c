@@ -19,7 +19,7 @@ typedef struct side {
     sprig_runtime *runtime;
     sprig_model *model;
     /* Only for running op by op. */
-    weight_store store;
+    device_store store;
     sprig_graph *g;
     sprig_cache *cache;
     sprig_buffer *tokens;
@@ -56,20 +56,18 @@ static double distance_between(const float *got, const float *want, size_t count
 /* The whole forward pass, with every float value in a buffer of its own. */
 static void program_open(side *s)
 {
-    const backend_device *on = &s->store.on;
     const sprig_file_info *file = &s->model->info;
     sprig_cache_shape shape = forward_cache_shape(file->model, SPRIG_KV_BF16);
     shape.pages = shape.slots = 1;
     ASSERT_OK(runtime_open_device(s->runtime, NULL, NULL, &s->store.on, &test_error));
-    ASSERT_OK(on->backend->cache_create(on->device, &shape, &s->cache, &test_error));
-    ASSERT_OK(on->backend->buffer_create(on->device, sizeof tokens, &s->tokens, &test_error));
+    ASSERT_OK(store_cache(&s->store, &shape, &s->cache, &test_error));
+    ASSERT_OK(store_buffer(&s->store, sizeof tokens, &s->tokens, &test_error));
     sprig_graph *g = s->g = graph_open(&s->store);
     sprig_value_id hidden = forward_hidden(g, file, graph_input(g, SPRIG_VALUE_INTEGER, 1, s->tokens), NULL, false);
     s->logits = forward_logits(g, file, graph_gather(g, hidden));
     for (sprig_value *v = g->values + 1; v < g->values + g->value_count; v++)
         if (v->kind == SPRIG_VALUE_FLOAT)
-            ASSERT_OK(
-                on->backend->buffer_create(on->device, sizeof(float) * CHUNK * v->width, &v->buffer, &test_error));
+            ASSERT_OK(store_buffer(&s->store, sizeof(float) * CHUNK * v->width, &v->buffer, &test_error));
     sprig_program limits = {
         .cache = s->cache, .max_rows = CHUNK, .max_outputs = CHUNK, .max_segments = 1, .max_positions = TOKENS};
     ASSERT_OK(graph_compile(g, &limits, &shape, &test_error));
@@ -77,13 +75,8 @@ static void program_open(side *s)
 
 static void program_close(side *s)
 {
-    const backend_device *on = &s->store.on;
-    for (size_t id = 1; id < s->g->value_count; id++)
-        if (s->g->values[id].buffer) on->backend->buffer_destroy(on->device, s->g->values[id].buffer);
-    graph_close(s->g);
-    on->backend->cache_destroy(on->device, s->cache);
-    weights_close(&s->store);
-    on->backend->close(on->device);
+    store_close(&s->store);
+    s->store.on.backend->close(s->store.on.device);
 }
 
 static void run_ops(const side *s, uint32_t first, uint32_t count, const sprig_segment *segment)

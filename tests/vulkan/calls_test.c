@@ -82,7 +82,7 @@ enum { ROWS = 70000 };
 
 /* A program that gathers rows of one value, each of which is its own row number. */
 typedef struct gathering {
-    weight_store store;
+    device_store store;
     sprig_graph *g;
     sprig_buffer *in, *out;
 } gathering;
@@ -109,7 +109,7 @@ static void gather(const gathering *p, uint32_t rows, uint32_t outputs, float *i
 
 static void gathering_close(gathering *p)
 {
-    graph_close(p->g);
+    store_close(&p->store);
     on.backend->buffer_destroy(on.device, p->in);
     on.backend->buffer_destroy(on.device, p->out);
 }

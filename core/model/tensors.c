@@ -1,11 +1,53 @@
-/* Rounding a matrix to 8 or 4 bits while it is being loaded. */
+#include "model/tensors.h"
+
 #include "common.h"
-#include "model/model.h"
-#include "model/weights.h"
 
 #include <math.h>
 
 enum { GROUP = 32 };
+
+static size_t aligned(size_t bytes)
+{
+    return (bytes + 63) / 64 * 64;
+}
+
+sprig_status rows_allocate(const sprig_tensor *tensor, uint32_t count, sprig_rows *out, sprig_error *err)
+{
+    size_t codes = aligned(count * sprig_code_bytes(tensor->encoding, tensor->columns));
+    size_t scales = aligned(count * sprig_scale_bytes(tensor->encoding, tensor->columns));
+    char *block = malloc(codes + 2 * scales + 1);
+    if (!block) return out_of_memory(err);
+    *out = (sprig_rows){block, block + codes, block + codes + scales};
+    return SPRIG_OK;
+}
+
+void rows_copy(const sprig_tensor *tensor, const sprig_rows *to, size_t row, const sprig_rows *from, size_t count)
+{
+    size_t codes = sprig_code_bytes(tensor->encoding, tensor->columns);
+    size_t scales = sprig_scale_bytes(tensor->encoding, tensor->columns);
+    memcpy((char *)to->codes + row * codes, from->codes, count * codes);
+    if (scales) memcpy((char *)to->scales + row * scales, from->scales, count * scales);
+    if (tensor->encoding.has_offset) memcpy((char *)to->offsets + row * scales, from->offsets, count * scales);
+}
+
+sprig_status tensor_read_floats(const sprig_tensor *tensor, uint32_t first, uint32_t count, float *out,
+                                sprig_error *err)
+{
+    if (tensor->encoding.type == SPRIG_F32) return tensor->read(tensor, first, count, &(sprig_rows){.codes = out}, err);
+    sprig_rows rows;
+    sprig_status status = rows_allocate(tensor, count, &rows, err);
+    if (status != SPRIG_OK) return status;
+    status = tensor->read(tensor, first, count, &rows, err);
+    size_t total = status == SPRIG_OK ? (size_t)count * tensor->columns : 0;
+    if (tensor->encoding.type == SPRIG_BF16)
+        for (size_t i = 0; i < total; i++)
+            out[i] = sprig_load_float(SPRIG_BF16, rows.codes, i);
+    else
+        for (size_t i = 0; i < total; i++)
+            out[i] = sprig_load_weight(tensor->encoding, &rows, i);
+    free(rows.codes);
+    return status;
+}
 
 /* Adding 1.5 * 2^23 rounds to nearest in one vector instruction, which rintf is not on every CPU. */
 static float rounded(float x, float least, float most)
