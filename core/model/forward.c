@@ -7,10 +7,20 @@ sprig_value_id forward_embed(sprig_graph *g, const sprig_file_info *file, sprig_
     return graph_embed(g, &(sprig_scope){file, file->model, ""}, "embedding", tokens);
 }
 
+/* What a layer's first half adds to the stream. `cache_layer` counts the earlier layers of the same kind. */
+static sprig_value_id mixer(sprig_graph *g, const sprig_scope *layer, sprig_layer_kind kind, uint32_t cache_layer,
+                            sprig_value_id normed)
+{
+    if (kind == SPRIG_LAYER_DELTA) return block_delta_net(g, layer, cache_layer, normed);
+    const architecture *family = architecture_find(layer->file->architecture);
+    sprig_attention_style style = {
+        .size = sizeof style, .layer = cache_layer, .head_norms = family->head_norms, .gated = family->gated_attention};
+    return block_attention(g, layer, &style, normed);
+}
+
 sprig_value_id forward_hidden(sprig_graph *g, const sprig_file_info *file, sprig_value_id tokens,
                               sprig_value_id *streams, bool outputs_only)
 {
-    const architecture *family = architecture_find(file->architecture);
     char prefix[32];
     sprig_scope layer = {file, file->model, prefix};
     uint32_t seen[2] = {0, 0};
@@ -19,7 +29,7 @@ sprig_value_id forward_hidden(sprig_graph *g, const sprig_file_info *file, sprig
     for (uint32_t i = 0; i < file->model->layers; i++) {
         (void)snprintf(prefix, sizeof prefix, "layers.%u.", i);
         sprig_layer_kind kind = file->model->layer_kinds[i];
-        x = graph_add(g, x, family->mixer(g, &layer, kind, seen[kind]++, graph_norm(g, &layer, "mixer_norm", x)));
+        x = graph_add(g, x, mixer(g, &layer, kind, seen[kind]++, graph_norm(g, &layer, "mixer_norm", x)));
         if (outputs_only && i + 1 == file->model->layers) x = graph_gather(g, x);
         x = graph_add(g, x, block_feed_forward(g, &layer, graph_norm(g, &layer, "ffn_norm", x)));
         if (streams) streams[i] = x;
