@@ -1,10 +1,9 @@
-/* Where the folders meet: the plugin registry is handed what it needs from those that are built on it. */
-#include "check/first_use.h"
+/* Where the folders meet: formats ask the host which architectures exist, and only a later folder knows. */
 #include "model/architecture.h"
+#include "pipeline/runtime.h"
 
 sprig_status sprig_runtime_open(const sprig_config *config, sprig_log_fn log, void *user, sprig_runtime **out,
                                 sprig_error *err)
 {
-    runtime_checks checks = {.architecture = architecture_check, .first_use = check_on_first_use};
-    return runtime_open(config, checks, log, user, out, err);
+    return runtime_open(config, architecture_check, log, user, out, err);
 }

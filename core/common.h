@@ -2,7 +2,7 @@
 #ifndef SPRIG_CORE_COMMON_H
 #define SPRIG_CORE_COMMON_H
 
-#include <sprig/base.h>
+#include <sprig/ops.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -35,6 +35,11 @@ static inline uint32_t max_u32(uint32_t a, uint32_t b)
 static inline uint64_t min_u64(uint64_t a, uint64_t b)
 {
     return a < b ? a : b;
+}
+
+static inline uint32_t pages_for(uint32_t positions)
+{
+    return (positions + SPRIG_PAGE_ROWS - 1) / SPRIG_PAGE_ROWS;
 }
 
 /* Adds to a list of words for a message. What does not fit is cut off. */

@@ -1,14 +1,13 @@
 /* Feeding a case's two sequences through passes of different shapes. */
 #include "check/trial.h"
 #include "common.h"
-#include "decode/sequences.h"
 
 #include <math.h>
 
 enum { MOST_PAGES = 32 };
 
 typedef struct runner {
-    sequence is;
+    uint32_t slot, position, keep, log; /* For its next segment. */
     uint32_t number, end;
     uint32_t right; /* Of the segment in this pass, how many rows are the sequence's own; the rest are wrong drafts. */
     uint32_t pages[MOST_PAGES];
@@ -26,8 +25,7 @@ typedef struct run_state {
 /* Pages are interleaved and run backwards, so that a backend must follow the table. */
 static void use_slot(const trial *t, runner *r, uint32_t slot)
 {
-    r->is.slot = slot;
-    r->is.pages = r->pages;
+    r->slot = slot;
     for (uint32_t i = 0; i < t->cache_shape.pages / 4; i++)
         r->pages[i] = t->cache_shape.pages - 1 - 4 * i - slot;
 }
@@ -36,18 +34,19 @@ static void move_to_other_slot(const trial *t, runner *r)
 {
     const backend_device *on = &t->store.on;
     runner old = *r;
-    if (!t->cache || !r->is.length) return;
-    use_slot(t, r, old.is.slot ^ 2);
-    on->backend->copy_slot(on->device, t->cache, r->is.slot, old.is.slot);
-    for (uint32_t i = 0; i < pages_for(r->is.length); i++)
+    if (!t->cache || !r->position) return;
+    use_slot(t, r, old.slot ^ 2);
+    on->backend->copy_slot(on->device, t->cache, r->slot, old.slot);
+    for (uint32_t i = 0; i < pages_for(r->position); i++)
         on->backend->copy_page(on->device, t->cache, r->pages[i], old.pages[i]);
 }
 
 static void add_segment(run_state *s, runner *r, uint32_t rows, uint32_t outputs, uint32_t tentative, uint32_t wrong)
 {
     r->right = rows - wrong;
-    s->segments[s->count] = sequence_segment(&r->is, rows, outputs, tentative);
-    s->segments[s->count].first_visible = s->t->is->first_visible;
+    s->segments[s->count] =
+        (sprig_segment){sizeof(sprig_segment),   r->slot, r->position, rows, outputs, tentative, r->keep, r->log,
+                        s->t->is->first_visible, r->pages};
     s->in_pass[s->count++] = r;
 }
 
@@ -65,7 +64,7 @@ static void write_inputs(const run_state *s, const port *p, uint64_t port_seed)
     for (uint32_t i = 0; i < s->count; i++) {
         const runner *r = s->in_pass[i];
         for (uint32_t j = 0; j < s->segments[i].rows; j++, row += p->width) {
-            uint64_t seed = mix64(port_seed + r->number + (j >= r->right ? 2 : 0)) + r->is.length + j;
+            uint64_t seed = mix64(port_seed + r->number + (j >= r->right ? 2 : 0)) + r->position + j;
             p->fill(row, p->width, mix64(seed));
             if (j >= r->right && s->t->is->spoiled) spoil(row, p->width, seed);
         }
@@ -84,7 +83,7 @@ static void keep_outputs(const run_state *s, const port *p, size_t column)
     const float *row = p->host;
     for (uint32_t i = 0; i < s->count; i++) {
         const runner *r = s->in_pass[i];
-        size_t first = (size_t)r->number * s->t->is->length + r->is.length - s->t->is->first_visible;
+        size_t first = (size_t)r->number * s->t->is->length + r->position - s->t->is->first_visible;
         for (uint32_t j = s->segments[i].rows - rows_with_output(s, p, i); j < s->segments[i].rows;
              j++, row += p->width)
             if (j < r->right)
@@ -109,8 +108,12 @@ static sprig_status run_pass(run_state *s, sprig_error *err)
     size_t column = 0;
     for (const port *p = t->outputs; p < t->outputs + t->output_count; column += p++->width)
         keep_outputs(s, p, column);
-    for (uint32_t i = 0; i < s->count; i++)
-        sequence_advance(&s->in_pass[i]->is, &s->segments[i], s->in_pass[i]->right);
+    for (uint32_t i = 0; i < s->count; i++) {
+        runner *r = s->in_pass[i];
+        r->position += r->right;
+        r->keep = r->right - (s->segments[i].rows - s->segments[i].tentative);
+        r->log = !r->log;
+    }
     s->count = 0;
     return status;
 }
@@ -122,11 +125,11 @@ static uint32_t below(run_state *s, uint32_t bound)
 
 static void add_ragged(run_state *s, runner *r)
 {
-    uint32_t left = r->end - r->is.length, right = 1 + below(s, min_u32(left, below(s, 3) ? 9 : 9 + r->end / 3));
+    uint32_t left = r->end - r->position, right = 1 + below(s, min_u32(left, below(s, 3) ? 9 : 9 + r->end / 3));
     uint32_t wrong = below(s, 2) ? below(s, SPRIG_MAX_TENTATIVE + 1) : 0, rows = right + wrong;
     uint32_t tentative = wrong + below(s, min_u32(right, SPRIG_MAX_TENTATIVE - wrong) + 1);
     /* At position 0 there is no state for dropped rows to go back to. */
-    if (!r->is.length && tentative == rows) tentative--;
+    if (!r->position && tentative == rows) tentative--;
     if (!below(s, 3)) move_to_other_slot(s->t, r);
     add_segment(s, r, rows, below(s, rows + 1), tentative, wrong);
 }
@@ -135,7 +138,7 @@ static void plan_pass(run_state *s, schedule how)
 {
     enum { SINGLES = 3, DRAFTS = 6 };
     for (runner *r = s->runners; r < s->runners + 2; r++) {
-        uint32_t left = r->end - r->is.length, done = r->is.length - s->t->is->first_visible;
+        uint32_t left = r->end - r->position, done = r->position - s->t->is->first_visible;
         if (!left) continue;
         if (how == SCHEDULE_RAGGED) {
             add_ragged(s, r);
@@ -152,7 +155,7 @@ sprig_status trial_run(trial *t, schedule how, trial_results *results, sprig_err
 {
     run_state s = {.t = t, .results = results, .seed = t->is->length};
     for (uint32_t i = 0; i < 2; i++) {
-        s.runners[i] = (runner){.is.length = t->is->first_visible, .number = i};
+        s.runners[i] = (runner){.position = t->is->first_visible, .number = i};
         s.runners[i].end = max_u32(i ? t->is->length / 3 : t->is->length, t->is->first_visible);
         use_slot(t, &s.runners[i], i);
     }

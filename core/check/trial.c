@@ -2,7 +2,6 @@
 #include "check/trial.h"
 
 #include "common.h"
-#include "decode/sequences.h"
 
 void *trial_allocate(trial *t, size_t bytes)
 {

@@ -84,6 +84,7 @@ typedef struct trial_results {
 sprig_status trial_run(trial *t, schedule how, trial_results *results, sprig_error *err);
 
 /* Runs every case that the backend says it implements, or only the quick ones, and returns how many failed. */
-uint32_t check_device(const backend_device *on, bool quick, sprig_check_fn on_case, void *user);
+uint32_t check_device(const backend_device *on, const backend_device *oracle, bool quick, sprig_check_fn on_case,
+                      void *user);
 
 #endif

@@ -1,6 +1,7 @@
 /* Opening and closing an engine. */
 #include "decode/engine.h"
 
+#include "check/check.h"
 #include "model/forward.h"
 
 #include <time.h>
@@ -49,7 +50,7 @@ sprig_status engine_check_kv_type(const backend_device *on, sprig_kv_type kv_typ
 static sprig_status choose_device(sprig_engine *e, sprig_error *err)
 {
     sprig_kv_type kv_type = runtime_config(e->runtime)->kv_type;
-    sprig_status status = runtime_open_device(e->runtime, NULL, runtime_first_use(e->runtime), &e->on, err);
+    sprig_status status = runtime_open_device(e->runtime, NULL, check_on_first_use, &e->on, err);
     if (status == SPRIG_OK) status = engine_check_kv_type(&e->on, kv_type, err);
     if (status != SPRIG_OK) return status;
     e->store.on = e->on;

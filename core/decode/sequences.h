@@ -30,11 +30,6 @@ typedef struct sequence_pool {
     uint64_t clock;
 } sequence_pool;
 
-static inline uint32_t pages_for(uint32_t positions)
-{
-    return (positions + SPRIG_PAGE_ROWS - 1) / SPRIG_PAGE_ROWS;
-}
-
 /* For the engine's cache shape, context and jobs. */
 sprig_status sequences_open(sprig_engine *e, sprig_error *err);
 void sequences_close(sprig_engine *e);

@@ -13,6 +13,17 @@ struct sprig_shortlist {
     int32_t ids[];
 };
 
+/* Copies the first `count` rows of `from` into `to`, from row `row` on. */
+static void rows_copy(const sprig_tensor *tensor, const sprig_rows *to, size_t row, const sprig_rows *from,
+                      size_t count)
+{
+    size_t codes = sprig_code_bytes(tensor->encoding, tensor->columns);
+    size_t scales = sprig_scale_bytes(tensor->encoding, tensor->columns);
+    memcpy((char *)to->codes + row * codes, from->codes, count * codes);
+    if (scales) memcpy((char *)to->scales + row * scales, from->scales, count * scales);
+    if (tensor->encoding.has_offset) memcpy((char *)to->offsets + row * scales, from->offsets, count * scales);
+}
+
 static sprig_status read_chosen(const sprig_tensor *tensor, uint32_t first, uint32_t count, const sprig_rows *out,
                                 sprig_error *err)
 {

@@ -21,15 +21,6 @@ sprig_status rows_allocate(const sprig_tensor *tensor, uint32_t count, sprig_row
     return SPRIG_OK;
 }
 
-void rows_copy(const sprig_tensor *tensor, const sprig_rows *to, size_t row, const sprig_rows *from, size_t count)
-{
-    size_t codes = sprig_code_bytes(tensor->encoding, tensor->columns);
-    size_t scales = sprig_scale_bytes(tensor->encoding, tensor->columns);
-    memcpy((char *)to->codes + row * codes, from->codes, count * codes);
-    if (scales) memcpy((char *)to->scales + row * scales, from->scales, count * scales);
-    if (tensor->encoding.has_offset) memcpy((char *)to->offsets + row * scales, from->offsets, count * scales);
-}
-
 sprig_status tensor_read_floats(const sprig_tensor *tensor, uint32_t first, uint32_t count, float *out,
                                 sprig_error *err)
 {

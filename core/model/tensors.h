@@ -6,8 +6,6 @@
 
 /* Room for `count` of the tensor's rows, in one block that starts at out->codes. */
 sprig_status rows_allocate(const sprig_tensor *tensor, uint32_t count, sprig_rows *out, sprig_error *err);
-/* Copies the first `count` rows of `from` into `to`, from row `row` on. */
-void rows_copy(const sprig_tensor *tensor, const sprig_rows *to, size_t row, const sprig_rows *from, size_t count);
 sprig_status tensor_read_floats(const sprig_tensor *tensor, uint32_t first, uint32_t count, float *out,
                                 sprig_error *err);
 /* True if `tensor` is a large matrix, which may be quantised. */

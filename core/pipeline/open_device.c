@@ -65,7 +65,7 @@ static sprig_status try_candidate(sprig_runtime *runtime, const candidate *next,
     sprig_status status = runtime_load(runtime, SPRIG_BACKEND, next->name, next->options, &plugin, err);
     if (!status) status = start(runtime, plugin, next->options, alone, out, err);
     if (status || !test) return status;
-    status = test(&runtime->host, plugin, next->options, out, err);
+    status = test(runtime, plugin, next->options, out, err);
     if (!status) return SPRIG_OK;
     out->backend->close(out->device);
     *out = (backend_device){0};

@@ -20,7 +20,6 @@ typedef struct installed_plugin {
 struct sprig_runtime {
     sprig_host host; /* First, so that its calls can find the runtime. */
     const sprig_config *config;
-    device_test first_use;
     sprig_log_fn log;
     void *user;
     sprig_locate_fn locate; /* Or NULL. */

@@ -18,17 +18,16 @@ __attribute__((format(printf, 3, 4))) static void host_log(const sprig_host *hos
     runtime->log(runtime->user, level, line.message);
 }
 
-sprig_status runtime_open(const sprig_config *config, runtime_checks checks, sprig_log_fn log, void *user,
-                          sprig_runtime **out, sprig_error *err)
+sprig_status runtime_open(const sprig_config *config, architecture_test check_architecture, sprig_log_fn log,
+                          void *user, sprig_runtime **out, sprig_error *err)
 {
     *out = NULL;
     sprig_runtime *runtime = malloc(sizeof *runtime);
     if (!runtime) return fail_no_memory(err, "plugins");
     *runtime = (sprig_runtime){
-        .host = {sizeof(sprig_host), host_log, option_text, option_integer, option_flag, checks.architecture,
+        .host = {sizeof(sprig_host), host_log, option_text, option_integer, option_flag, check_architecture,
                  sprig_cache_folder},
         .config = config,
-        .first_use = checks.first_use,
         .log = log,
         .user = user,
     };
@@ -55,11 +54,6 @@ const sprig_config *runtime_config(const sprig_runtime *runtime)
 const sprig_host *runtime_host(const sprig_runtime *runtime)
 {
     return &runtime->host;
-}
-
-device_test runtime_first_use(const sprig_runtime *runtime)
-{
-    return runtime->first_use;
 }
 
 void sprig_runtime_locate_heads(sprig_runtime *runtime, sprig_locate_fn locate, void *user)

@@ -4,6 +4,10 @@
 
 #include "pipeline/config.h"
 
+typedef sprig_status (*architecture_test)(const char *name, const char *path, sprig_error *err);
+
+sprig_status runtime_open(const sprig_config *config, architecture_test check_architecture, sprig_log_fn log,
+                          void *user, sprig_runtime **out, sprig_error *err);
 const sprig_config *runtime_config(const sprig_runtime *runtime);
 const sprig_host *runtime_host(const sprig_runtime *runtime);
 /* The path that a drafter's `head` setting leads to. */
@@ -31,17 +35,8 @@ typedef struct backend_device {
     sprig_device *device;
 } backend_device;
 
-typedef sprig_status (*device_test)(const sprig_host *host, const sprig_plugin *plugin, const sprig_options *options,
+typedef sprig_status (*device_test)(sprig_runtime *runtime, const sprig_plugin *plugin, const sprig_options *options,
                                     const backend_device *on, sprig_error *err);
-
-typedef struct runtime_checks {
-    sprig_status (*architecture)(const char *name, const char *path, sprig_error *err);
-    device_test first_use; /* What a backend must pass before it is trusted with a model. */
-} runtime_checks;
-
-sprig_status runtime_open(const sprig_config *config, runtime_checks checks, sprig_log_fn log, void *user,
-                          sprig_runtime **out, sprig_error *err);
-device_test runtime_first_use(const sprig_runtime *runtime);
 
 /* Opens the backend `name` with its configured options. If `name` is NULL, opens the first configured backend that
  * starts and passes `test`, which may be NULL, and logs why each earlier one was skipped. */

@@ -25,6 +25,14 @@ def test_one_name_means_no_fallback(env):
     assert "faulty" in line and "self-check" in line
 
 
+def test_no_backend_is_trusted_without_the_reference(tmp_path):
+    (tmp_path / "reference.yaml").write_text("name: reference\nkind: backend\nlibrary: gone.so\nexplicit: true\n")
+    env = {"SPRIG_PLUGIN_PATH": tmp_path, "XDG_CACHE_HOME": tmp_path}
+    for words in (("run", MODEL, *GREEDY), ("check",)):
+        line = failure(*words, "--backend", "cpu", env=env)
+        assert "no reference to check cpu against" in line and "gone.so" in line
+
+
 def test_the_suite_lists_what_is_wrong(env):
     result = report("check", "--backend", "faulty", "--set", "backend.fault=rollback", env=env, status=1)
     failed = [case["name"].removeprefix("later rows not finite: ") for case in result["cases"] if not case["ok"]]

@@ -54,6 +54,12 @@ def test_logits(name, backend, tmp_path):
     assert distance(logits(tiny_file(name), TOKENS, tmp_path, *backend), REFERENCE) < LIMITS[name]
 
 
+def test_the_reference_itself_agrees_with_transformers(tmp_path):
+    (tmp_path / "start.txt").write_text(" ".join(TOKENS.read_text().replace(",", " ").split()[:70]))
+    values = logits(MODEL, tmp_path / "start.txt", tmp_path, "--backend", "reference")
+    assert distance(values, REFERENCE[:70]) < LIMITS[MODEL.name]
+
+
 def test_hadamard_block_override(backend, tmp_path):
     model, option = TINY / "tiny.ninfer", "formats.ninfer.hadamard_block"
     assert "assuming 256" in sprig("inspect", model).stderr

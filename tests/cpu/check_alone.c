@@ -1,6 +1,8 @@
 /* The conformance suite and the CPU backend as one program that needs no library, and so can be built for any CPU. */
 #include "check/trial.h"
 
+extern const sprig_backend reference_backend;
+
 static const char *level;
 
 static const char *option(const sprig_options *options, const char *key)
@@ -34,7 +36,8 @@ int main(int argc, char **argv)
         puts(error.message);
         return 1;
     }
-    uint32_t failed = check_device(&on, false, print_case, NULL);
+    uint32_t failed =
+        check_device(&on, &(backend_device){"reference", &reference_backend, NULL}, false, print_case, NULL);
     on.backend->close(on.device);
     return failed != 0;
 }

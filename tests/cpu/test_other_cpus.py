@@ -12,8 +12,8 @@ ROOT = HERE.parents[1]
 CPU, CORE = ROOT / "backends" / "cpu", ROOT / "core"
 FLAGS = ["-std=gnu11", "-D_GNU_SOURCE", "-ffp-contract=off", "-fno-math-errno", "-ffunction-sections", "-Wno-psabi"]
 FLAGS += ["-fdata-sections", *(f"-I{folder}" for folder in (CORE, CORE / "include", CPU, HERE))]
-SUITE = [HERE / "check_alone.c", CORE / "decode" / "sequences.c", *CORE.glob("check/*.c"), *CORE.glob("model/*.c")]
-SUITE = [path for path in SUITE if path.name != "first_use.c"]
+SUITE = [HERE / "check_alone.c", *CORE.glob("check/*.c"), *CORE.glob("model/*.c"), *ROOT.glob("backends/reference/*.c")]
+SUITE = [path for path in SUITE if path.name not in ("check.c", "plugin.c")]
 ARM = "aarch64-linux-gnu-gcc"
 
 pytestmark = pytest.mark.skipif(

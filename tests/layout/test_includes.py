@@ -7,7 +7,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 SOURCES = {".c", ".h", ".cu", ".cuh"}
-CORE = ["core/common", "core/pipeline", "core/model", "core/decode", "core/check", "core"]
+CORE = ["core/common", "core/pipeline", "core/model", "core/check", "core/decode", "core"]
 MAY_USE = {part: set(CORE[:place]) for place, part in enumerate(CORE)} | {
     **{f"formats/{folder.name}": {"formats/common"} for folder in (ROOT / "formats").iterdir()},
     "tools/sprig": {"tools/common", "tools/server", "tools/sprig/hub"},

@@ -1,16 +1,16 @@
 /* The plain C version of every op, behind the backend table. It is the oracle for backends: it follows the words of
  * <sprig/ops.h>, sums in double, and is never tuned. */
-#ifndef SPRIG_CORE_REFERENCE_H
-#define SPRIG_CORE_REFERENCE_H
+#ifndef SPRIG_REFERENCE_H
+#define SPRIG_REFERENCE_H
 
 #include <sprig/backend.h>
 
-/* Needs no `open`: its device is NULL. */
 extern const sprig_backend reference_backend;
 
 struct sprig_weight {
-    sprig_tensor tensor;
-    sprig_rows rows;
+    uint32_t rows, columns;
+    sprig_encoding encoding;
+    sprig_rows planes;
 };
 
 struct sprig_buffer {
@@ -32,6 +32,11 @@ struct sprig_executable {
     const sprig_segment *segments;
     uint32_t segment_count, rows, outputs;
 };
+
+static inline const sprig_value *value_of(const sprig_executable *x, sprig_value_id id)
+{
+    return SPRIG_AT(x->program->values, id);
+}
 
 void reference_run_op(const sprig_executable *pass, const sprig_op *op);
 

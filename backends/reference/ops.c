@@ -1,11 +1,15 @@
-#include "common.h"
-#include "model/reference.h"
+#include "reference.h"
 
 #include <math.h>
 
+static uint32_t min_u32(uint32_t a, uint32_t b)
+{
+    return a < b ? a : b;
+}
+
 static uint32_t width_of(const sprig_executable *pass, sprig_value_id id)
 {
-    return pass->program->values[id].width;
+    return value_of(pass, id)->width;
 }
 
 static float *row_of(const sprig_executable *pass, sprig_value_id id, size_t row)
@@ -70,20 +74,20 @@ static void round_to_int8(float *x, uint32_t width, uint32_t group)
 
 static void embed(const sprig_executable *pass, const sprig_embed_op *op, uint32_t row)
 {
-    const sprig_tensor *table = &op->table->tensor;
+    const sprig_weight *table = op->table;
     int32_t token;
     memcpy(&token, row_of(pass, op->tokens, row), sizeof token);
     size_t first = (size_t)(token < 0 ? 0 : min_u32((uint32_t)token, table->rows - 1)) * table->columns;
     float *out = row_of(pass, op->out, row);
     for (uint32_t i = 0; i < table->columns; i++)
-        out[i] = sprig_load_weight(table->encoding, &op->table->rows, first + i);
+        out[i] = sprig_load_weight(table->encoding, &table->planes, first + i);
     hadamard(out, table->columns, op->rotation.block);
     apply_signs(out, table->columns, op->rotation.signs);
 }
 
 static void prepare(const sprig_executable *pass, const sprig_prepare_op *op, uint32_t row)
 {
-    uint32_t width = width_of(pass, op->in), group = pass->program->values[op->operand].group;
+    uint32_t width = width_of(pass, op->in), group = value_of(pass, op->operand)->group;
     float *x = pass->values[0];
     for (uint32_t i = 0; i < width; i++)
         x[i] = row_of(pass, op->in, row)[i] + (op->residual ? row_of(pass, op->residual, row)[i] : 0);
@@ -105,10 +109,10 @@ static void matmul(const sprig_executable *pass, const sprig_matmul_op *op, uint
 {
     float *weights = pass->values[0];
     for (uint32_t m = 0; m < op->count; m++) {
-        const sprig_tensor *t = &op->weights[m]->tensor;
+        const sprig_weight *t = op->weights[m];
         for (size_t r = 0; r < t->rows && rows; r++) {
             for (size_t k = 0; k < t->columns; k++)
-                weights[k] = sprig_load_weight(t->encoding, &op->weights[m]->rows, r * t->columns + k);
+                weights[k] = sprig_load_weight(t->encoding, &t->planes, r * t->columns + k);
             for (uint32_t row = 0; row < rows; row++)
                 row_of(pass, op->out[m], row)[r] = (float)dot(weights, row_of(pass, op->in, row), t->columns);
         }
@@ -212,7 +216,8 @@ static void attend(const sprig_executable *pass, const sprig_attention_op *op, c
     const sprig_cache *cache = pass->program->cache;
     uint32_t width = cache->shape.head_width,
              end = op->mode == SPRIG_ATTEND_BLOCK ? s->position + s->rows : position + 1;
-    uint32_t first = max_u32(s->first_visible, op->window && position >= op->window ? position + 1 - op->window : 0);
+    uint32_t first = op->window && position >= op->window ? position + 1 - op->window : 0;
+    if (first < s->first_visible) first = s->first_visible;
     for (size_t h = 0; h < op->heads; h++) {
         size_t key_at = h / (op->heads / cache->shape.kv_heads) * width, value_at = key_at + width_of(pass, op->key);
         float query[SPRIG_MAX_HEAD_WIDTH];
@@ -268,17 +273,18 @@ static void pick(const sprig_executable *pass, const sprig_pick_op *op, uint32_t
 
 static uint32_t rows_of(const sprig_executable *pass, sprig_value_id id)
 {
-    return pass->program->values[id].outputs_only ? pass->outputs : pass->rows;
+    return value_of(pass, id)->outputs_only ? pass->outputs : pass->rows;
 }
 
 static void run_by_segment(const sprig_executable *pass, const sprig_op *op)
 {
-    uint32_t row = 0, output = 0;
-    for (const sprig_segment *s = pass->segments; s < pass->segments + pass->segment_count; row += s++->rows) {
+    for (uint32_t i = 0, row = 0, output = 0; i < pass->segment_count; i++) {
+        const sprig_segment *s = SPRIG_AT(pass->segments, i);
         if (op->kind == SPRIG_OP_DELTA) delta(pass, &op->delta, s, row);
         if (op->kind == SPRIG_OP_ATTENTION) attention(pass, &op->attention, s, row);
         for (uint32_t r = s->rows - s->outputs; op->kind == SPRIG_OP_GATHER && r < s->rows; r++)
             store(pass, op->gather.out, output++, row_of(pass, op->gather.in, row + r));
+        row += s->rows;
     }
 }
 

@@ -1,12 +1,37 @@
 /* The reference's memory: everything in the backend table but the ops. */
-#include "common.h"
-#include "model/reference.h"
-#include "model/tensors.h"
+#include "reference.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#define out_of_memory(err) sprig_fail(err, SPRIG_NO_MEMORY, "out of memory")
+
+static sprig_status open_device(const sprig_host *host, const sprig_options *options, sprig_device **out,
+                                sprig_error *err)
+{
+    (void)host, (void)options, (void)err;
+    *out = (sprig_device *)&reference_backend; /* It has no state, so any address will do. */
+    return SPRIG_OK;
+}
+
+static void close_device(sprig_device *device)
+{
+    (void)device;
+}
+
+/* Memory is taken only as it is touched, so it offers all that the machine has. */
+static void describe(sprig_device *device, sprig_device_info *info)
+{
+    (void)device;
+    (void)snprintf(info->name, sizeof info->name, "plain C");
+    info->is_host = true;
+    info->free_bytes = info->total_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    info->best_rows = 16;
+}
 
 static void weight_destroy(sprig_device *device, sprig_weight *weight)
 {
     (void)device;
-    if (weight) free(weight->rows.codes);
     free(weight);
 }
 
@@ -14,26 +39,32 @@ static sprig_status weight_reload(sprig_device *device, sprig_weight *weight, co
                                   uint32_t first, uint32_t count, sprig_error *err)
 {
     (void)device;
-    sprig_rows slice;
-    sprig_status status = rows_allocate(tensor, count, &slice, err);
-    if (status != SPRIG_OK) return status;
-    status = tensor->read(tensor, first, count, &slice, err);
-    if (status == SPRIG_OK) rows_copy(tensor, &weight->rows, first, &slice, count);
-    free(slice.codes);
-    return status;
+    const sprig_rows *all = &weight->planes;
+    size_t codes = first * sprig_code_bytes(tensor->encoding, tensor->columns);
+    size_t scales = first * sprig_scale_bytes(tensor->encoding, tensor->columns);
+    sprig_rows slice = {(char *)all->codes + codes, (char *)all->scales + scales, (char *)all->offsets + scales};
+    return tensor->read(tensor, first, count, &slice, err);
+}
+
+static size_t aligned(size_t bytes)
+{
+    return (bytes + 3) / 4 * 4;
 }
 
 static sprig_status weight_create(sprig_device *device, const sprig_tensor *tensor, sprig_weight **out,
                                   sprig_error *err)
 {
-    sprig_weight *weight = calloc(1, sizeof *weight);
-    sprig_status status = weight ? rows_allocate(tensor, tensor->rows, &weight->rows, err) : out_of_memory(err);
-    if (status == SPRIG_OK) status = tensor->read(tensor, 0, tensor->rows, &weight->rows, err);
-    if (status == SPRIG_OK)
-        read_sized(&weight->tensor, sizeof weight->tensor, tensor);
-    else
-        weight_destroy(device, weight);
-    *out = status == SPRIG_OK ? weight : NULL;
+    size_t codes = aligned(tensor->rows * sprig_code_bytes(tensor->encoding, tensor->columns));
+    size_t scales = aligned(tensor->rows * sprig_scale_bytes(tensor->encoding, tensor->columns));
+    sprig_weight *weight = *out = malloc(sizeof *weight + codes + 2 * scales);
+    if (!weight) return out_of_memory(err);
+    char *planes = (char *)(weight + 1);
+    *weight = (sprig_weight){
+        tensor->rows, tensor->columns, tensor->encoding, {planes, planes + codes, planes + codes + scales}};
+    sprig_status status = weight_reload(device, weight, tensor, 0, tensor->rows, err);
+    if (status == SPRIG_OK) return SPRIG_OK;
+    free(weight);
+    *out = NULL;
     return status;
 }
 
@@ -70,19 +101,30 @@ static void copy_bytes(sprig_device *device, sprig_buffer *to, size_t to_offset,
     write_bytes(device, to, to_offset, from->bytes + from_offset, bytes);
 }
 
-static sprig_status cache_create(sprig_device *device, const sprig_cache_shape *s, sprig_cache **out, sprig_error *err)
+static sprig_cache cache_layout(const sprig_cache_shape *s)
 {
-    (void)device;
     size_t width = s->delta_width;
     sprig_cache c = {.shape = *s};
     c.page_floats = (size_t)s->attention_layers * SPRIG_PAGE_ROWS * 2 * s->kv_heads * s->head_width;
     c.snapshot_floats = s->value_heads * width * width + (2 * s->key_heads + s->value_heads) * width * s->taps;
     c.slot_floats = s->delta_layers * c.snapshot_floats * (1 + SPRIG_MAX_TENTATIVE);
-    *out = calloc(1, sizeof c + sizeof(float) * (s->pages * c.page_floats + s->slots * c.slot_floats));
-    if (!*out) return out_of_memory(err);
-    c.pages = (float *)(*out + 1);
-    c.slots = c.pages + s->pages * c.page_floats;
-    **out = c;
+    return c;
+}
+
+static uint64_t cache_bytes(sprig_device *device, const sprig_cache_shape *s)
+{
+    (void)device;
+    sprig_cache c = cache_layout(s);
+    return sizeof(float) * (s->pages * c.page_floats + s->slots * c.slot_floats);
+}
+
+static sprig_status cache_create(sprig_device *device, const sprig_cache_shape *s, sprig_cache **out, sprig_error *err)
+{
+    sprig_cache *c = *out = calloc(1, sizeof *c + cache_bytes(device, s));
+    if (!c) return out_of_memory(err);
+    *c = cache_layout(s);
+    c->pages = (float *)(c + 1);
+    c->slots = c->pages + s->pages * c->page_floats;
     return SPRIG_OK;
 }
 
@@ -108,7 +150,7 @@ static void executable_destroy(sprig_device *device, sprig_executable *x)
 {
     (void)device;
     for (uint32_t id = 0; x && x->values && id < x->program->value_count; id++)
-        if (!x->program->values[id].buffer) free(x->values[id]);
+        if (!value_of(x, id)->buffer) free(x->values[id]);
     if (x) free(x->values);
     free(x);
 }
@@ -122,10 +164,10 @@ static sprig_status compile(sprig_device *device, const sprig_program *program, 
     bool complete = x && x->values;
     uint32_t widest = 1;
     for (uint32_t id = 1; complete && id < program->value_count; id++) {
-        const sprig_value *v = &program->values[id];
+        const sprig_value *v = value_of(x, id);
         x->values[id] = v->buffer ? (float *)v->buffer->bytes : calloc(program->max_rows, v->width * sizeof(float));
         complete = x->values[id];
-        widest = max_u32(widest, v->width);
+        if (v->width > widest) widest = v->width;
     }
     if (complete) x->values[0] = calloc(widest, sizeof(float));
     *out = complete && x->values[0] ? x : NULL;
@@ -138,11 +180,11 @@ static void run(sprig_device *device, sprig_executable *x, const sprig_segment *
     (void)device;
     *x = (sprig_executable){x->program, x->values, segments, count, 0, 0};
     for (uint32_t i = 0; i < count; i++) {
-        x->rows += segments[i].rows;
-        x->outputs += segments[i].outputs;
+        x->rows += SPRIG_AT(segments, i)->rows;
+        x->outputs += SPRIG_AT(segments, i)->outputs;
     }
     for (uint32_t i = 0; i < x->program->op_count; i++)
-        reference_run_op(x, &x->program->ops[i]);
+        reference_run_op(x, SPRIG_AT(x->program->ops, i));
 }
 
 static sprig_status wait_for_nothing(sprig_device *device, sprig_error *err)
@@ -153,9 +195,12 @@ static sprig_status wait_for_nothing(sprig_device *device, sprig_error *err)
 
 const sprig_backend reference_backend = {
     .size = sizeof reference_backend,
-    .ops = UINT64_MAX,
-    .types = UINT64_MAX,
-    .kv_types = UINT64_MAX,
+    .ops = (2U << SPRIG_OP_PICK) - 1,
+    .types = (2U << SPRIG_INT8) - 1,
+    .kv_types = (2U << SPRIG_KV_INT8) - 1,
+    .open = open_device,
+    .close = close_device,
+    .describe = describe,
     .weight_create = weight_create,
     .weight_reload = weight_reload,
     .weight_destroy = weight_destroy,
@@ -164,6 +209,7 @@ const sprig_backend reference_backend = {
     .write = write_bytes,
     .read = read_bytes,
     .copy = copy_bytes,
+    .cache_bytes = cache_bytes,
     .cache_create = cache_create,
     .cache_destroy = cache_destroy,
     .copy_page = copy_page,

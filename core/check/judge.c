@@ -1,7 +1,6 @@
 /* Judging a backend by each case. */
 #include "check/trial.h"
 #include "common.h"
-#include "model/reference.h"
 
 #include <math.h>
 
@@ -63,11 +62,11 @@ static sprig_status run_whole(trial *t, trial_results *results, sprig_error *err
     return status == SPRIG_OK ? trial_run(t, SCHEDULE_WHOLE, results, err) : status;
 }
 
-static sprig_status judge(trial *t, sprig_error *err)
+static sprig_status judge(trial *t, const backend_device *oracle, sprig_error *err)
 {
     trial reference;
     trial_results want = {0}, got = {0};
-    sprig_status status = trial_open(&reference, t->is, &(backend_device){"reference", &reference_backend, NULL}, err);
+    sprig_status status = trial_open(&reference, t->is, oracle, err);
     if (status == SPRIG_OK) status = run_whole(&reference, &want, err);
     if (status == SPRIG_OK) status = run_whole(t, &got, err);
     if (status == SPRIG_OK) status = compare_with_reference(t, &want, &got, err);
@@ -91,7 +90,8 @@ static bool is_declared(const sprig_backend *backend, const trial *t)
     return true;
 }
 
-uint32_t check_device(const backend_device *on, bool quick, sprig_check_fn on_case, void *user)
+uint32_t check_device(const backend_device *on, const backend_device *oracle, bool quick, sprig_check_fn on_case,
+                      void *user)
 {
     uint32_t failed = 0;
     for (const check_case *c = check_cases; c->name; c++) {
@@ -100,7 +100,7 @@ uint32_t check_device(const backend_device *on, bool quick, sprig_check_fn on_ca
         trial t;
         sprig_error error;
         sprig_status status = trial_open(&t, c, on, &error);
-        if (status == SPRIG_OK) status = judge(&t, &error);
+        if (status == SPRIG_OK) status = judge(&t, oracle, &error);
         if (is_declared(on->backend, &t)) {
             failed += status != SPRIG_OK;
             on_case(user, c->name, status == SPRIG_OK ? NULL : error.message);
@@ -108,15 +108,4 @@ uint32_t check_device(const backend_device *on, bool quick, sprig_check_fn on_ca
         store_close(&t.store);
     }
     return failed;
-}
-
-sprig_status sprig_check_backend(sprig_runtime *runtime, const char *name, sprig_check_fn on_case, void *user,
-                                 sprig_error *err)
-{
-    backend_device on;
-    sprig_status status = runtime_open_device(runtime, name, NULL, &on, err);
-    if (status != SPRIG_OK) return status;
-    check_device(&on, false, on_case, user);
-    on.backend->close(on.device);
-    return SPRIG_OK;
 }

@@ -1,0 +1,1 @@
+sprig_add_plugin(reference backend.c ops.c plugin.c)

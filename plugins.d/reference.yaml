@@ -1,0 +1,4 @@
+name: reference
+kind: backend
+library: ../reference.so
+explicit: true
