@@ -6,7 +6,7 @@
 
 #include <time.h>
 
-enum { MOST_JOBS = 64, MOST_CHUNK = 8192 };
+enum { MOST_CHUNK = 8192 };
 
 double engine_clock(void)
 {
@@ -157,9 +157,9 @@ static sprig_status start(sprig_engine *e, sprig_error *err)
 {
     if (!e->model->info.model)
         return sprig_fail(err, SPRIG_INVALID, "%s holds a draft head, not a model; give it as `head`", e->model->path);
-    if (e->limits.jobs > MOST_JOBS)
+    if (e->limits.jobs > CONFIG_MAX_JOBS)
         return sprig_fail(err, SPRIG_INVALID, "%u jobs at once are too many; the limit is %d", e->limits.jobs,
-                          MOST_JOBS);
+                          CONFIG_MAX_JOBS);
     uint32_t longest = min_u32(e->model->shape.context, runtime_config(e->runtime)->context);
     if (e->limits.prompt_tokens > longest) return prompt_too_long(e->limits.prompt_tokens, longest, err);
     static sprig_status (*const steps[])(sprig_engine *, sprig_error *) = {

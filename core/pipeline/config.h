@@ -10,6 +10,7 @@
 #define CONFIG_AUTO UINT32_MAX
 #define CONFIG_NO_CUTOFF UINT32_MAX
 #define CONFIG_MAX_LIST 16 /* Of backends, drafters, formats or plugin folders. */
+#define CONFIG_MAX_JOBS 64 /* That an engine runs at once. */
 
 typedef enum weights_mode { WEIGHTS_STORED, WEIGHTS_Q8, WEIGHTS_Q4 } weights_mode;
 

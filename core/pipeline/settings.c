@@ -44,7 +44,7 @@ static sprig_status apply_server_key(server_settings *server, const entry *value
     sprig_status status = entry_key(value, keys, &key, err);
     if (status) return status;
     if (key == PORT) return entry_count(value, 0, UINT16_MAX, NULL, &server->port, err);
-    if (key == PARALLEL) return entry_count(value, 1, 1024, NULL, &server->parallel, err);
+    if (key == PARALLEL) return entry_count(value, 1, CONFIG_MAX_JOBS, NULL, &server->parallel, err);
     *(key == HOST ? &server->host : &server->api_key) = value->text;
     return entry_need_text(value, err);
 }

@@ -184,6 +184,14 @@ START_TEST(sampling_defaults_follow_the_mode_and_the_config)
 }
 END_TEST
 
+START_TEST(too_many_jobs_are_refused)
+{
+    fixture f;
+    ASSERT_FAILS(fixture_open(&f, NULL, (sprig_engine_limits){.jobs = 65}), "the limit is 64");
+    fixture_close(&f);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("engine");
@@ -195,6 +203,7 @@ Suite *test_suite(void)
     tcase_add_test(cases, masks_are_obeyed_and_padding_is_never_sampled);
     tcase_add_test(cases, sampling_defaults_follow_the_mode_and_the_config);
     tcase_add_test(cases, a_reply_never_evicts_its_own_checkpoint);
+    tcase_add_test(cases, too_many_jobs_are_refused);
     suite_add_tcase(suite, cases);
     return suite;
 }

@@ -40,7 +40,7 @@ def test_installed_plugins(tmp_path):
         (["run", MODEL, "--prompt-file", "/dev/zero"], "", 1, "the limit is 64 MiB"),
         (["run", MODEL, "--messages", "-"], "[" * 2049, 1, "maximum parsing depth"),
         (["run", MODEL, "--messages", "-"], "/*" * MIB, 1, "not valid JSON"),
-        (["serve", MODEL, "--port", 0, "--set", "server.parallel=65"], "", 1, "the limit is 64"),
+        (["serve", MODEL, "--port", 0, "--set", "server.parallel=65"], "", 2, "from 1 to 64"),
         (["pull", "hf:a/b/" + "c" * 512], "", 1, "not of the form"),
         (["compare", "cpu", "cpu", MODEL, "--repeat", 101], "", 2, "from 1 to 100"),
         (["compare", "cpu", "cpu", MODEL, "-n", 4097], "", 2, "from 2 to 4096"),

@@ -133,6 +133,7 @@ static const char *const mistakes[][2] = {
     {"weights: q8\ncontxet: 1\n", "p.yaml:2: unknown key \"contxet\"; did you mean \"context\"?"},
     {"sampling:\n  temprature: 1\n", "p.yaml:2: unknown key \"temprature\"; did you mean \"temperature\"?"},
     {"server: {colour: red}", "(known: host, port, parallel, api_key)"},
+    {"server: {parallel: 65}", "p.yaml:1: parallel must be a whole number from 1 to 64"},
     {"kv_dtype: fp16", "p.yaml:1: unknown kv_dtype \"fp16\""},
     {"context: 0", "context must be a whole number from 1 to"},
     {"context: 8,192", "not \"8,192\"; it may also be \"auto\""},
