@@ -1,6 +1,5 @@
 /* The sources of settings: the defaults, a file, the environment and single keys. */
 #include "common.h"
-#include "pipeline/kindi.h"
 #include "pipeline/settings.h"
 #include "pipeline/words.h"
 
@@ -128,10 +127,7 @@ sprig_status sprig_config_load_environment(sprig_config *config, sprig_error *er
         {"SPRIG_API_KEY", "server.api_key"},
     };
     const sprig_config before = *config;
-    variable_setting kindi[KINDI_SETTINGS] = {0};
-    sprig_status status = kindi_settings(kindi, err);
-    for (const variable_setting *k = kindi; k < kindi + KINDI_SETTINGS && !status; k++)
-        if (k->text) status = apply_path(config, k->key, k->text, k->variable, err);
+    sprig_status status = SPRIG_OK;
     for (size_t i = 0; i < sizeof settings / sizeof *settings && !status; i++) {
         const char *text = getenv(settings[i].variable);
         if (text && *text) status = apply_path(config, settings[i].key, text, settings[i].variable, err);

@@ -133,6 +133,11 @@ def test_kindis_missing_head_stops_the_start(tmp_path):
     assert "absent.npz" in failure("run", MODEL, "-p", FRANCE, "--backend", "cpu", env=env)
 
 
+def test_a_wrong_value_names_kindis_variable():
+    line = failure("run", MODEL, "-p", FRANCE, env={"KINDI_SPEC_K": "many"})
+    assert "KINDI_SPEC_K: " in line and "whole number" in line
+
+
 def test_check_reports_acceptance():
     result = report("check", "--drafter", "mtp", WITH_HEAD)
     assert result["failed"] == 0 and len(result["prompts"]) == 5

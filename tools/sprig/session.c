@@ -2,6 +2,7 @@
 
 #include "../common/console.h"
 #include "hub/hub.h"
+#include "kindi.h"
 
 #include <stdlib.h>
 
@@ -72,6 +73,7 @@ sprig_status session_configure(session *s, arguments *args, sprig_error *err)
     for (size_t i = 0; status == SPRIG_OK && i < args->count; i++)
         if (strcmp(args->given[i].flag->name, "--config") == 0)
             status = sprig_config_load(s->config, args->given[i].text, err);
+    if (status == SPRIG_OK) status = kindi_configure(s->config, err);
     if (status == SPRIG_OK) status = sprig_config_load_environment(s->config, err);
     if (status == SPRIG_OK) status = apply_shorthands(s, args, choices, err);
     for (size_t i = 0; status == SPRIG_OK && i < args->count; i++)
