@@ -42,6 +42,15 @@ static inline uint32_t pages_for(uint32_t positions)
     return (positions + SPRIG_PAGE_ROWS - 1) / SPRIG_PAGE_ROWS;
 }
 
+/* The SplitMix64 finaliser: consecutive inputs give unrelated outputs. */
+static inline uint64_t mix64(uint64_t x)
+{
+    x += 0x9e3779b97f4a7c15U;
+    x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9U;
+    x = (x ^ x >> 27) * 0x94d049bb133111ebU;
+    return x ^ x >> 31;
+}
+
 /* Adds to a list of words for a message. What does not fit is cut off. */
 static inline void list_append(char *list, size_t capacity, const char *separator, const char *word)
 {

@@ -5,7 +5,7 @@ target_include_directories(test_support PUBLIC support)
 target_link_libraries(test_support PUBLIC sprig_headers PkgConfig::CHECK)
 target_compile_definitions(test_support PUBLIC SOURCE_DIR="${PROJECT_SOURCE_DIR}" BUILD_DIR="${PROJECT_BINARY_DIR}")
 
-add_library(test_op_by_op STATIC support/op_by_op.c)
+add_library(test_op_by_op STATIC support/op_by_op.c ../tools/common/random_model.c)
 target_link_libraries(test_op_by_op PUBLIC test_support sprig_core)
 
 # A Check program, as the target test_NAME. Its sources define test_suite().

@@ -3,8 +3,8 @@
 #ifndef SPRIG_CORE_TRIAL_H
 #define SPRIG_CORE_TRIAL_H
 
+#include "check/random_tensor.h"
 #include "model/graph.h"
-#include "model/random_tensor.h"
 
 enum { TRIAL_PORTS = 4, TRIAL_TENSORS = 4 };
 

@@ -1,7 +1,6 @@
 #include "decode/sampler.h"
 
 #include "common.h"
-#include "model/random_tensor.h"
 
 #include <math.h>
 

@@ -88,6 +88,12 @@ sprig_status sprig_model_open(sprig_runtime *runtime, const char *path, sprig_mo
     return status == SPRIG_OK ? model_adopt(&source, path, runtime_config(runtime)->weights, out, err) : status;
 }
 
+sprig_status sprig_model_adopt(sprig_runtime *runtime, const char *name, const sprig_format *format, sprig_file *file,
+                               sprig_model **out, sprig_error *err)
+{
+    return model_adopt(&(format_file){"adopted", format, file}, name, runtime_config(runtime)->weights, out, err);
+}
+
 void sprig_model_close(sprig_model *model)
 {
     if (!model) return;
@@ -105,7 +111,7 @@ const sprig_file_info *sprig_model_info(const sprig_model *model)
 
 const char *sprig_model_format(const sprig_model *model)
 {
-    return model->source.plugin->name;
+    return model->source.name;
 }
 
 sprig_status sprig_model_vocabulary(sprig_model *model, const sprig_vocabulary **out, sprig_error *err)

@@ -75,7 +75,7 @@ static sprig_status open_with(sprig_runtime *runtime, const char *name, const ch
     const sprig_format *format = plugin->table;
     sprig_file *file = NULL;
     sprig_status status = format->open(&runtime->host, path, options, &file, err);
-    if (!status) *out = (format_file){plugin, format, file};
+    if (!status) *out = (format_file){plugin->name, format, file};
     return status;
 }
 

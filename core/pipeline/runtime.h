@@ -20,7 +20,7 @@ sprig_status runtime_load(sprig_runtime *runtime, sprig_plugin_kind kind, const 
 
 /* An open file and the plugin that reads it. */
 typedef struct format_file {
-    const sprig_plugin *plugin;
+    const char *name;
     const sprig_format *format;
     sprig_file *file;
 } format_file;

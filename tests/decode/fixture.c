@@ -1,6 +1,6 @@
 #include "fixture.h"
 
-#include "model/random_tensor.h"
+#include "common.h"
 
 #include <stdlib.h>
 

@@ -1,5 +1,5 @@
+#include "check/random_tensor.h"
 #include "decode/sampler.h"
-#include "model/random_tensor.h"
 #include "support.h"
 
 #include <math.h>

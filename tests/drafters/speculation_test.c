@@ -1,7 +1,7 @@
 /* Whatever a drafter does, tokens and state are those of plain decoding. */
 #include "../decode/fixture.h"
+#include "check/random_tensor.h"
 #include "decode/pacer.h"
-#include "model/random_tensor.h"
 #include "scripted.h"
 
 #include <dlfcn.h>

@@ -13,6 +13,7 @@ MAY_USE = {part: set(CORE[:place]) for place, part in enumerate(CORE)} | {
     "tools/sprig": {"tools/common", "tools/server", "tools/sprig/hub"},
     "tools/sprig/hub": {"tools/common"},
     "tools/bench": {"tools/common"},
+    "tools/op-times": {"tools/common"},
     "tools/server": {"tools/common"},
 }
 

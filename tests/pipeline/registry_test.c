@@ -219,7 +219,7 @@ static sprig_status open_file(const char *path)
 {
     format_file opened;
     sprig_status status = runtime_open_file(runtime, path, &opened, &test_error);
-    chosen = status ? NULL : opened.plugin->name;
+    chosen = status ? NULL : opened.name;
     return status;
 }
 

@@ -3,6 +3,7 @@
  * 0.12. So two backends' logits are never compared. */
 #include "op_by_op.h"
 
+#include "../../tools/common/random_model.h"
 #include "model/forward.h"
 #include "model/model.h"
 #include "model/op_rules.h"
@@ -33,7 +34,7 @@ static void side_open(side *s, const char *backend, const char *size)
     ASSERT_OK(sprig_config_set(s->config, "drafter", "none", &test_error));
     ASSERT_OK(sprig_config_set(s->config, "kv_dtype", "bf16", &test_error));
     ASSERT_OK(sprig_runtime_open(s->config, NULL, NULL, &s->runtime, &test_error));
-    ASSERT_OK(sprig_model_random(s->runtime, size, &s->model, &test_error));
+    ASSERT_OK(random_model_open(s->runtime, size, &s->model, &test_error));
 }
 
 static void side_close(side *s)

@@ -1,6 +1,6 @@
 /* The backend's calls, where the conformance suite and the commands do not reach. */
+#include "common.h"
 #include "model/graph.h"
-#include "model/random_tensor.h"
 #include "pipeline/runtime.h"
 #include "support.h"
 

@@ -1,6 +1,7 @@
 /* Prints what the parts of a speculative round cost on the CPU, in plain steps of a random model. A plain engine and a
  * drafting one take turns, so that each ratio compares neighbouring moments of a noisy machine. */
 #include "../common/clock.h"
+#include "../common/random_model.h"
 
 #include <sprig/sprig.h>
 #include <stdlib.h>
@@ -26,7 +27,7 @@ static sprig_status side_open(side *s, const char *size, const char *drafter, sp
     if (status == SPRIG_OK) status = sprig_config_set(s->config, "context", "2K", err);
     if (status == SPRIG_OK) status = sprig_config_set(s->config, "drafter", drafter, err);
     if (status == SPRIG_OK) status = sprig_runtime_open(s->config, NULL, NULL, &s->runtime, err);
-    if (status == SPRIG_OK) status = sprig_model_random(s->runtime, size, &s->model, err);
+    if (status == SPRIG_OK) status = random_model_open(s->runtime, size, &s->model, err);
     if (status == SPRIG_OK) status = sprig_engine_open(s->runtime, s->model, NULL, &s->engine, err);
     if (status != SPRIG_OK) return status;
 

@@ -1,5 +1,5 @@
 /* Prints where a backend's time goes, op by op, on a random model: for one prompt, and then for a reply. */
-#include <sprig/sprig.h>
+#include "../common/random_model.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -95,7 +95,7 @@ int main(int argc, char **argv)
     if (status == SPRIG_OK) status = sprig_config_set(config, "drafter", "none", &error);
     if (status == SPRIG_OK) status = sprig_config_set(config, "context", context, &error);
     if (status == SPRIG_OK) status = sprig_runtime_open(config, NULL, NULL, &runtime, &error);
-    if (status == SPRIG_OK) status = sprig_model_random(runtime, argv[2], &model, &error);
+    if (status == SPRIG_OK) status = random_model_open(runtime, argv[2], &model, &error);
     if (status == SPRIG_OK) status = sprig_engine_open(runtime, model, NULL, &engine, &error);
     if (status == SPRIG_OK) status = time_request(engine, (uint32_t)prompt_tokens, (uint32_t)new_tokens, &error);
     if (status != SPRIG_OK) (void)fprintf(stderr, "op-times: %s\n", error.message);

@@ -1,4 +1,5 @@
 #include "../common/console.h"
+#include "../common/random_model.h"
 #include "commands.h"
 #include "generate.h"
 
@@ -161,7 +162,7 @@ static sprig_status open_random(session *s, arguments *args, const char *size, s
     if (status == SPRIG_OK) status = session_open_runtime(s, err);
     if (status != SPRIG_OK) return status;
     (void)snprintf(s->path, sizeof s->path, "random %s", size);
-    status = sprig_model_random(s->runtime, size, &s->model, err);
+    status = random_model_open(s->runtime, size, &s->model, err);
     return status == SPRIG_INVALID ? usage_error(args, err, "--random: %s", err->message) : status;
 }
 

@@ -1,8 +1,7 @@
-/* Models of the published shapes with random weights, for timing where no file is at hand. */
-#include "common.h"
-#include "model/model.h"
-#include "model/random_tensor.h"
+#include "random_model.h"
 
+#include <math.h>
+#include <stdlib.h>
 #include <strings.h>
 
 enum { VOCABULARY = 248320, MOST_LAYERS = 64, MOST_TENSORS = 16 * (MOST_LAYERS + 2), WIDEST = 17408 };
@@ -20,6 +19,14 @@ static const published sizes[] = {
     {"27B", 64, 5120, 17408, 24, 4, 48, 1024, false},
 };
 
+/* Its weights take no memory until they are read. */
+typedef struct random_tensor {
+    sprig_tensor tensor; /* First, so that `read` finds the rest. */
+    char name[48];
+    uint64_t seed;
+    float mean, spread; /* Floats are uniform within `spread` of `mean`; integer weights are about `spread` in size. */
+} random_tensor;
+
 struct sprig_file {
     sprig_file_info info;
     sprig_shape shape, head;
@@ -33,31 +40,85 @@ struct sprig_file {
     const sprig_tensor *list[MOST_TENSORS];
 };
 
-static random_tensor *add(sprig_file *f, const char *name, uint32_t rows, uint32_t columns, sprig_encoding encoding)
+/* The SplitMix64 finaliser: consecutive inputs give unrelated outputs. */
+static uint64_t mix64(uint64_t x)
 {
-    char full[48];
-    (void)snprintf(full, sizeof full, "%s%s", f->prefix, name);
-    random_tensor *t = &f->tensors[f->info.tensor_count];
-    random_tensor_init(t, full, rows, columns, encoding);
-    f->list[f->info.tensor_count++] = &t->tensor;
-    f->info.file_bytes += t->tensor.stored_bytes;
-    return t;
+    x += 0x9e3779b97f4a7c15U;
+    x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9U;
+    x = (x ^ x >> 27) * 0x94d049bb133111ebU;
+    return x ^ x >> 31;
 }
 
-/* As published: the model is ternary and rotated, and its head has 8 bits. */
+/* From -1 to 1. */
+static float random_signed(uint64_t seed)
+{
+    return (float)(mix64(seed) >> 40) / 8388608.0F - 1;
+}
+
+static void fill_codes(const random_tensor *t, uint64_t seed, uint8_t *codes, uint16_t *scales)
+{
+    const sprig_encoding e = t->tensor.encoding;
+    bool ternary = e.type == SPRIG_INT2;
+    for (size_t at = 0; at < sprig_code_bytes(e, t->tensor.columns); at += 8) {
+        uint64_t word = mix64(seed + at), threes = word & word >> 1 & 0x5555555555555555U;
+        if (ternary) word ^= threes << 1;
+        memcpy(codes + at, &word, sizeof word);
+    }
+    float scale = ternary ? t->spread : t->spread / (seed & 1 ? -128.0F : 128.0F);
+    for (size_t g = 0; g < t->tensor.columns / e.group; g++)
+        scales[g] = sprig_to_f16(scale * (1 + 0.3F * random_signed(~seed + g)));
+}
+
+static sprig_status read_rows(const sprig_tensor *tensor, uint32_t first, uint32_t count, const sprig_rows *out,
+                              sprig_error *err)
+{
+    (void)err;
+    const random_tensor *t = (const random_tensor *)tensor;
+    const sprig_encoding e = tensor->encoding;
+    for (size_t r = 0; r < count; r++) {
+        uint64_t seed = mix64(t->seed + first + r);
+        void *row = (char *)out->codes + r * sprig_code_bytes(e, tensor->columns);
+        if (sprig_is_float(e))
+            for (size_t c = 0; c < tensor->columns; c++)
+                ((float *)row)[c] = t->mean + t->spread * random_signed(seed + c);
+        else
+            fill_codes(t, seed, row, (uint16_t *)out->scales + r * (tensor->columns / e.group));
+    }
+    return SPRIG_OK;
+}
+
+static void add(sprig_file *f, const char *name, uint32_t rows, uint32_t columns, sprig_encoding encoding, float mean,
+                float spread)
+{
+    random_tensor *t = &f->tensors[f->info.tensor_count];
+    *t = (random_tensor){.mean = mean, .spread = spread};
+    (void)snprintf(t->name, sizeof t->name, "%s%s", f->prefix, name);
+    for (const char *c = t->name; *c; c++)
+        t->seed = mix64(t->seed + (uint8_t)*c);
+    t->tensor = (sprig_tensor){.size = sizeof t->tensor,
+                               .rows = rows,
+                               .columns = columns,
+                               .encoding = encoding,
+                               .rotated = encoding.type == SPRIG_INT2,
+                               .name = t->name,
+                               .stored_type = "random",
+                               .read = read_rows};
+    t->tensor.stored_bytes = sprig_tensor_bytes(&t->tensor);
+    f->list[f->info.tensor_count++] = &t->tensor;
+    f->info.file_bytes += t->tensor.stored_bytes;
+}
+
+/* As published: the model is ternary and rotated, and its head has 8 bits. A product keeps the size of its input. */
 static void add_matrix(sprig_file *f, const char *name, uint32_t rows, uint32_t columns)
 {
     bool in_head = f->prefix[0] == 'm';
     sprig_encoding encoding = {in_head ? SPRIG_INT8 : SPRIG_INT2, SPRIG_F16, false, in_head ? 32 : 128};
-    random_tensor *t = add(f, name, rows, columns, encoding);
-    t->ternary = t->tensor.rotated = !in_head;
+    add(f, name, rows, columns, encoding, 0, 1.4F / sqrtf((float)columns));
 }
 
 static void add_floats(sprig_file *f, const char *name, uint32_t rows, uint32_t columns, float mean, float spread)
 {
-    random_tensor *t = add(f, name, rows, columns, (sprig_encoding){.type = SPRIG_F32});
-    t->mean = mean;
-    t->spread = spread;
+    add(f, name, rows, columns, (sprig_encoding){.type = SPRIG_F32}, mean, spread);
 }
 
 static void add_gains(sprig_file *f, const char *name, uint32_t width)
@@ -168,19 +229,16 @@ static const sprig_file_info *file_info(const sprig_file *f)
     return &f->info;
 }
 
-sprig_status sprig_model_random(sprig_runtime *runtime, const char *size, sprig_model **out, sprig_error *err)
+sprig_status random_model_open(sprig_runtime *runtime, const char *size, sprig_model **out, sprig_error *err)
 {
     static const sprig_format format = {.size = sizeof format, .close = close_file, .info = file_info};
-    static const sprig_plugin plugin = {
-        .size = sizeof plugin, .kind = SPRIG_FORMAT, .name = "random", .table = &format};
-    (void)runtime;
     *out = NULL;
     for (size_t i = 0; i < sizeof sizes / sizeof sizes[0]; i++) {
         if (strcasecmp(size, sizes[i].name) != 0) continue;
         sprig_file *f = calloc(1, sizeof *f);
-        if (!f) return out_of_memory(err);
+        if (!f) return sprig_fail(err, SPRIG_NO_MEMORY, "out of memory");
         describe(f, &sizes[i]);
-        return model_adopt(&(format_file){&plugin, &format, f}, f->name, WEIGHTS_STORED, out, err);
+        return sprig_model_adopt(runtime, f->name, &format, f, out, err);
     }
     return sprig_fail(err, SPRIG_INVALID, "there is no random model \"%s\"; choose 2B, 4B, 9B or 27B", size);
 }

@@ -2,6 +2,8 @@
 #ifndef SPRIG_CORE_RANDOM_TENSOR_H
 #define SPRIG_CORE_RANDOM_TENSOR_H
 
+#include "common.h"
+
 #include <sprig/tensor.h>
 
 typedef struct random_tensor {
@@ -14,15 +16,6 @@ typedef struct random_tensor {
 
 /* A matrix that keeps the size of its input. The seed comes from the name. */
 void random_tensor_init(random_tensor *t, const char *name, uint32_t rows, uint32_t columns, sprig_encoding encoding);
-
-/* The SplitMix64 finaliser: consecutive inputs give unrelated outputs. */
-static inline uint64_t mix64(uint64_t x)
-{
-    x += 0x9e3779b97f4a7c15U;
-    x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9U;
-    x = (x ^ x >> 27) * 0x94d049bb133111ebU;
-    return x ^ x >> 31;
-}
 
 /* From -1 to 1. */
 static inline float random_signed(uint64_t seed)

@@ -1,4 +1,4 @@
-#include "model/random_tensor.h"
+#include "check/random_tensor.h"
 
 #include <math.h>
 
