@@ -1,20 +1,30 @@
 #include "decode/engine.h"
 
+/* Pages are taken from the end, the lowest first. */
+static uint32_t *all_pages(sprig_engine *e, uint32_t count)
+{
+    uint32_t *pages = store_allocate(&e->store, count, sizeof *pages);
+    for (uint32_t i = 0; pages && i < count; i++)
+        pages[i] = count - 1 - i;
+    return pages;
+}
+
 sprig_status sequences_open(sprig_engine *e, sprig_error *err)
 {
     sequence_pool *pool = &e->sequences;
-    pool->all = store_allocate(&e->store, e->cache_shape.slots, sizeof *pool->all);
-    pool->holders = store_allocate(&e->store, e->cache_shape.pages, sizeof *pool->holders);
-    pool->free_pages = store_allocate(&e->store, e->cache_shape.pages, sizeof *pool->free_pages);
-    if (!pool->all || !pool->holders || !pool->free_pages) return out_of_memory(err);
-    pool->count = e->cache_shape.slots;
     pool->page_count = pool->free_count = e->cache_shape.pages;
-    for (uint32_t i = 0; i < pool->page_count; i++)
-        pool->free_pages[i] = pool->page_count - 1 - i;
+    pool->all = store_allocate(&e->store, e->cache_shape.slots, sizeof *pool->all);
+    pool->holders = store_allocate(&e->store, pool->page_count, sizeof *pool->holders);
+    pool->free_pages = all_pages(e, pool->free_count);
+    pool->free_draft_pages = all_pages(e, pool->free_draft_count);
+    if (!pool->all || !pool->holders || !pool->free_pages || !pool->free_draft_pages) return out_of_memory(err);
+    pool->count = e->cache_shape.slots;
     for (uint32_t i = 0; i < pool->count; i++) {
-        pool->all[i].slot = i;
-        pool->all[i].pages = store_allocate(&e->store, pages_for(e->info.context), sizeof(uint32_t));
-        if (!pool->all[i].pages) return out_of_memory(err);
+        sequence *s = &pool->all[i];
+        s->slot = i;
+        s->pages = store_allocate(&e->store, pages_for(e->info.context), sizeof *s->pages);
+        s->draft_pages = store_allocate(&e->store, pool->draft_reach, sizeof *s->draft_pages);
+        if (!s->pages || !s->draft_pages) return out_of_memory(err);
     }
     return SPRIG_OK;
 }
@@ -29,7 +39,10 @@ static void drop_pages(sequence_pool *pool, sequence *s, uint32_t kept)
 {
     while (s->page_count > kept) {
         uint32_t page = s->pages[--s->page_count];
-        if (!--pool->holders[page]) pool->free_pages[pool->free_count++] = page;
+        if (--pool->holders[page]) continue;
+        pool->free_pages[pool->free_count++] = page;
+        if (s->page_count < pool->draft_reach)
+            pool->free_draft_pages[pool->free_draft_count++] = s->draft_pages[s->page_count];
     }
 }
 
@@ -78,8 +91,10 @@ static bool evict_stalest(sprig_engine *e, const sequence *spared)
 static bool add_page(sprig_engine *e, sequence *s, const sequence *spared)
 {
     sequence_pool *pool = &e->sequences;
-    while (!pool->free_count)
+    bool for_drafters = s->page_count < pool->draft_reach;
+    while (!pool->free_count || (for_drafters && !pool->free_draft_count))
         if (!evict_stalest(e, spared)) return false;
+    if (for_drafters) s->draft_pages[s->page_count] = pool->free_draft_pages[--pool->free_draft_count];
     uint32_t page = pool->free_pages[--pool->free_count];
     pool->holders[page] = 1;
     s->pages[s->page_count++] = page;
@@ -106,7 +121,8 @@ static sequence *take_free(sprig_engine *e, const sequence *spared, uint32_t cap
 /* Gives the free sequence `to` the state of the first `length` positions of `from`. False if there is no page. */
 static bool fork_state(sprig_engine *e, sequence *to, const sequence *from, uint32_t length)
 {
-    uint32_t full = length / SPRIG_PAGE_ROWS;
+    uint32_t full = length / SPRIG_PAGE_ROWS, reach = e->sequences.draft_reach;
+    memcpy(to->draft_pages, from->draft_pages, min_u32(full, reach) * sizeof *to->draft_pages);
     for (; to->page_count < full; to->page_count++) {
         to->pages[to->page_count] = from->pages[to->page_count];
         e->sequences.holders[to->pages[to->page_count]]++;
@@ -115,11 +131,14 @@ static bool fork_state(sprig_engine *e, sequence *to, const sequence *from, uint
         drop_pages(&e->sequences, to, 0);
         return false;
     }
-    for (uint32_t i = 0; i <= e->drafter_count; i++) {
-        sprig_cache *cache = i < e->drafter_count ? e->drafters[i].cache : e->cache;
-        if (cache && to->page_count > full)
-            e->on.backend->copy_page(e->on.device, cache, to->pages[full], from->pages[full]);
-        if (cache) e->on.backend->copy_slot(e->on.device, cache, to->slot, from->slot);
+    const sprig_backend *backend = e->on.backend;
+    if (to->page_count > full) backend->copy_page(e->on.device, e->cache, to->pages[full], from->pages[full]);
+    backend->copy_slot(e->on.device, e->cache, to->slot, from->slot);
+    for (const drafter *d = e->drafters; d < e->drafters + e->drafter_count; d++) {
+        if (!d->cache) continue;
+        if (to->page_count > full && full < reach)
+            backend->copy_page(e->on.device, d->cache, to->draft_pages[full], from->draft_pages[full]);
+        backend->copy_slot(e->on.device, d->cache, to->slot, from->slot);
     }
     to->length = length;
     to->keep = length == from->length ? from->keep : 0;

@@ -16,6 +16,7 @@ typedef struct sequence {
     uint32_t length;    /* How many of `tokens` the model has read for good. */
     uint32_t keep, log; /* For its next segment. */
     uint32_t *pages;
+    uint32_t *draft_pages; /* In the drafters' caches: one goes with each of the first `draft_reach` of `pages`. */
     uint32_t page_count;
     uint64_t last_used;
 } sequence;
@@ -27,6 +28,9 @@ typedef struct sequence_pool {
     uint32_t *holders; /* For each page, how many sequences hold it. */
     uint32_t *free_pages;
     uint32_t page_count, free_count;
+    uint32_t draft_reach; /* How many of a sequence's pages a drafter can get to before its cutoff. */
+    uint32_t *free_draft_pages;
+    uint32_t free_draft_count;
     uint64_t clock;
 } sequence_pool;
 

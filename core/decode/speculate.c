@@ -6,16 +6,21 @@ static bool is_past_cutoff(const drafter *d, uint32_t position)
     return position > d->choice->cutoff;
 }
 
-static sprig_proposal ask(sprig_engine *e, const sprig_job *job, uint32_t most)
+static const uint32_t *pages_of(const drafter *d, const sequence *s)
+{
+    return d->cache ? s->draft_pages : s->pages;
+}
+
+static sprig_proposal ask(const drafter *d, const sprig_job *job, uint32_t most)
 {
     sequence *s = job->sequence;
-    sequence_reserve(e, s, job->token_count + most);
+    sequence_reserve(d->engine, s, job->token_count + most);
     return (sprig_proposal){.size = sizeof(sprig_proposal),
                             .sequence = s->slot,
                             .tokens = s->tokens,
                             .token_count = job->token_count,
                             .most = most,
-                            .pages = s->pages,
+                            .pages = pages_of(d, s),
                             .temperature = job->sampler.settings.temperature,
                             .seed = job->sampler.settings.seed};
 }
@@ -55,7 +60,7 @@ static void consult(sprig_engine *e, drafter *d, uint32_t count)
 
     sprig_proposal *next = e->proposals;
     for (const turn *t = e->turns; t < e->turns + count; t++)
-        if (wants_drafts(d, t)) *next++ = ask(e, t->job, min_u32(most, room_for_drafts(t->job)));
+        if (wants_drafts(d, t)) *next++ = ask(d, t->job, min_u32(most, room_for_drafts(t->job)));
     sprig_error error = {"it gave no reason"};
     if (d->calls.propose(d->self, e->proposals, asked, &error) != SPRIG_OK) {
         drafter_switch_off(d, error.message);
@@ -103,8 +108,8 @@ void speculate_commit(sprig_engine *e, uint32_t count)
             uint32_t first = e->segments[i].position;
             /* A prompt that ends past the cutoff is followed only for later prompts that start the same way. */
             if (!is_past_cutoff(d, e->sequences.most_saved ? first : max_u32(first, t->job->request.prompt_count)))
-                e->commits[told++] = (sprig_commit){sizeof(sprig_commit), s->slot,      s->tokens, first,
-                                                    t->committed,         t->first_row, s->pages};
+                e->commits[told++] = (sprig_commit){sizeof(sprig_commit), s->slot,      s->tokens,     first,
+                                                    t->committed,         t->first_row, pages_of(d, s)};
         }
         sprig_error error = {"it gave no reason"};
         if (told && d->calls.commit(d->self, e->commits, told, &error) != SPRIG_OK)

@@ -76,12 +76,69 @@ START_TEST(a_block_of_random_guesses_changes_nothing)
 }
 END_TEST
 
+static uint64_t cache_bytes(const char *drafter, const char *context)
+{
+    fixture f;
+    ASSERT_OK(fixture_open(&f, (const char *[]){"drafter", drafter, "context", context, NULL},
+                           (sprig_engine_limits){.jobs = JOBS, .chunk = 48}));
+    uint64_t bytes = sprig_engine_describe(f.engine)->cache_bytes;
+    fixture_close(&f);
+    return bytes;
+}
+
+START_TEST(a_drafters_cache_does_not_grow_past_its_cutoff)
+{
+    uint64_t models_own = cache_bytes("none", "2K") - cache_bytes("none", "1K");
+    const char *cut = "{plugin: mtp, cutoff: 200}", *whole = "{plugin: mtp, cutoff: none}";
+    ck_assert_uint_eq(cache_bytes(cut, "2K") - cache_bytes(cut, "1K"), models_own);
+    ck_assert_uint_gt(cache_bytes(whole, "2K") - cache_bytes(whole, "1K"), models_own);
+}
+END_TEST
+
+/* Long sequences put the model's pages far beyond the drafter's few, which are all taken, saved and taken again. Some
+ * prompts end just before the cutoff and some far past it, and so do the checkpoints that they start from. */
+START_TEST(a_twin_stays_right_while_its_few_pages_change_hands)
+{
+    enum { CUTOFF = 120, LONG = 330 };
+    static reply replies[JOBS];
+    fixture f;
+    sprig_job *jobs[JOBS];
+    int32_t prompt[LONG];
+    uint32_t reused = 0;
+    open_with(&f, "{plugin: model, draft_tokens: 15, cutoff: 120}", TINY_MODEL,
+              (sprig_engine_limits){.jobs = JOBS, .chunk = 48, .checkpoints = 4});
+    for (uint32_t round = 0; round < 5; round++) {
+        for (uint32_t i = 0; i < JOBS; i++) {
+            uint32_t length = (round + i) % JOBS ? CUTOFF - 10 * i : LONG;
+            random_prompt(prompt, LONG, round / 2);
+            random_prompt(prompt + length - 20, 20, 10 + round * JOBS + i);
+            sprig_request request = request_for(&replies[i], prompt, length, 30, NULL);
+            request.checkpoints = (uint32_t[]){SHARED, LONG - 30};
+            request.checkpoint_count = 2;
+            ASSERT_OK(sprig_job_start(f.engine, &request, &jobs[i], &test_error));
+        }
+        for (uint32_t i = 0; i < JOBS; i++) {
+            ASSERT_OK(sprig_job_finish(jobs[i], &test_error));
+            const sprig_result *result = sprig_job_result(jobs[i]);
+            ck_assert_uint_eq(result->accepted, result->drafted);
+            ck_assert_int_eq(result->drafted > 0, (round + i) % JOBS > 0);
+            reused += result->cached_tokens > 0;
+            sprig_job_close(jobs[i]);
+        }
+    }
+    ck_assert_uint_ge(reused, JOBS);
+    fixture_close(&f);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("network drafters");
     TCase *cases = tcase_create("network drafters");
     tcase_add_test(cases, a_twin_of_the_model_is_always_right);
     tcase_add_test(cases, a_block_of_random_guesses_changes_nothing);
+    tcase_add_test(cases, a_drafters_cache_does_not_grow_past_its_cutoff);
+    tcase_add_test(cases, a_twin_stays_right_while_its_few_pages_change_hands);
     suite_add_tcase(suite, cases);
     return suite;
 }
