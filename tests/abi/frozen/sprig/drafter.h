@@ -22,7 +22,7 @@ typedef struct sprig_proposal {
     const int32_t *tokens; /* The prompt and the reply so far. The model has read all but the last. */
     uint32_t token_count;
     uint32_t most;         /* From 1 to SPRIG_MAX_DRAFTS. */
-    const uint32_t *pages; /* The page table, for the first token_count + most positions. */
+    const uint32_t *pages; /* Its cache's page table, for the first token_count + most positions. */
     float temperature;     /* With `seed`, what sprig_target's `noise` needs to guess as the sampler will choose. */
     uint64_t seed;
 
@@ -40,7 +40,7 @@ typedef struct sprig_commit {
     const int32_t *tokens; /* From position 0. */
     uint32_t first, count;
     uint32_t tap_row;      /* Their hidden states start at this row of each tap, until the call returns. */
-    const uint32_t *pages; /* The page table, up to the last of them. */
+    const uint32_t *pages; /* Its cache's page table, up to the last of them. */
 } sprig_commit;
 
 /* What a drafter asks for before memory is shared out. The core zeroes it and sets `size`. */
@@ -49,9 +49,10 @@ typedef struct sprig_drafter_needs {
     uint32_t tap_count;
     uint32_t taps[SPRIG_MAX_TAPS]; /* Each is a layer, for the stream after it, or SPRIG_TAP_FINAL. */
     uint64_t bytes;                /* On the device, for weights and buffers. */
-    /* The layers that need a cache, or NULL. The cache has the model's own pages and slots, and is copied along with
-     * the model's, so what a position holds may depend only on the tokens up to that position. A page may be shared
-     * as soon as a commit has filled it. Tracking `keep` and `log` for a recurrent state is up to the drafter. */
+    /* The layers that need a cache, or NULL. The cache has the model's slots, and pages as far as the cutoff lets
+     * it get. It is copied along with the model's, so what a position holds may depend only on the tokens up to that
+     * position. A page may be shared as soon as a commit has filled it. Tracking `keep` and `log` for a recurrent state
+     * is up to the drafter. */
     const sprig_shape *shape;
 } sprig_drafter_needs;
 

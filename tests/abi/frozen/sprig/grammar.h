@@ -1,7 +1,7 @@
 /* Constrained output: token masks that hold a reply to JSON, to a JSON schema or to tool calls.
  *
  * Indexes and grammars never change once made, so any number of threads may use one. Every close accepts NULL.
- * docs/constrained-output.md lists the keywords and the limits. */
+ * docs/constrained-output.md lists the keywords, and docs/limits.md the limits. */
 #ifndef SPRIG_GRAMMAR_H
 #define SPRIG_GRAMMAR_H
 

@@ -74,12 +74,14 @@ SPRIG_API sprig_status sprig_runtime_read_rate(sprig_runtime *runtime, const cha
 typedef struct sprig_model sprig_model;
 
 SPRIG_API sprig_status sprig_model_open(sprig_runtime *runtime, const char *path, sprig_model **out, sprig_error *err);
-/* Random ternary weights in the shape of Ternary Bonsai 2 "2B", "4B", "9B" or "27B", with a head and no tokenizer. */
-SPRIG_API sprig_status sprig_model_random(sprig_runtime *runtime, const char *size, sprig_model **out,
-                                          sprig_error *err);
+/* A model that the program has opened or made itself. `name` stands for its path in messages. `format` needs only
+ * `info` and `close`, and must outlive the model. Takes over `file`, which is closed on failure too. */
+SPRIG_API sprig_status sprig_model_adopt(sprig_runtime *runtime, const char *name, const sprig_format *format,
+                                         sprig_file *file, sprig_model **out, sprig_error *err);
 SPRIG_API void sprig_model_close(sprig_model *model);
 /* Tensors are as the engine will load them: after `weights: q8`, for one. */
 SPRIG_API const sprig_file_info *sprig_model_info(const sprig_model *model);
+/* The plugin's name, or "adopted". */
 SPRIG_API const char *sprig_model_format(const sprig_model *model);
 SPRIG_API sprig_status sprig_model_vocabulary(sprig_model *model, const sprig_vocabulary **out, sprig_error *err);
 
@@ -182,7 +184,7 @@ typedef struct sprig_request {
     uint32_t max_tokens; /* Clamped to the room left in the context. 0 only reads the prompt. */
     bool ignore_stops;
     bool want_logits;
-    bool ignore_cache; /* Reads the whole prompt anew. Later prompts may still reuse it. */
+    bool ignore_cache;              /* Reads the whole prompt anew. Later prompts may still reuse it. */
     const sprig_sampling *sampling; /* NULL is greedy. */
     /* Prompt lengths, rising, at which to keep the state for later prompts that start the same way. */
     uint32_t checkpoint_count;
