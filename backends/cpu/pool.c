@@ -19,7 +19,7 @@
 enum { LINE = 128, SPINS = 2000, YIELDS = 2000 };
 
 typedef struct worker {
-    _Alignas(LINE) atomic_int left; /* Of its share. Taking one is what allows a thread to read the job. */
+    _Alignas(LINE) atomic_uint left; /* Of its share. Taking one is what allows a thread to read the job. */
     uint32_t end, index;
     thread_pool *pool;
     pthread_t thread;
@@ -67,17 +67,20 @@ static void idle(unsigned turn)
 }
 
 /* A pass waits for tasks, never for threads, so one that the system has paused holds nothing up unless it has a task.
- */
+ * Taking some stalls the core, so it takes a quarter of those left: few at a time only when the end is near. */
 static void take_tasks(thread_pool *pool, uint32_t thread)
 {
     unsigned finished = 0;
     for (uint32_t i = 0; i < pool->threads; i++) {
         worker *owner = &pool->workers[(thread + i) % pool->threads];
-        while (atomic_load_explicit(&owner->left, memory_order_relaxed) > 0) {
-            int left = atomic_fetch_sub_explicit(&owner->left, 1, memory_order_acquire);
-            if (left <= 0) break;
-            pool->run(pool->job, owner->end - (uint32_t)left, thread);
-            finished++;
+        for (uint32_t left = atomic_load_explicit(&owner->left, memory_order_relaxed); left;) {
+            uint32_t taken = (left + 3) / 4, rest = left - taken;
+            if (!atomic_compare_exchange_weak_explicit(&owner->left, &left, rest, memory_order_acquire,
+                                                       memory_order_relaxed))
+                continue;
+            for (; left > rest; left--)
+                pool->run(pool->job, owner->end - left, thread);
+            finished += taken;
         }
     }
     if (finished) atomic_fetch_add_explicit(&pool->done, finished, memory_order_release);
@@ -123,7 +126,7 @@ void pool_run(thread_pool *pool, task_fn run, void *job, uint32_t count)
         for (uint32_t i = 0, start = 0; i < pool->threads; i++) {
             worker *w = &pool->workers[i];
             w->end = (uint32_t)(((uint64_t)count * (i + 1) + pool->threads - 1) / pool->threads);
-            atomic_store_explicit(&w->left, (int)(w->end - start), memory_order_release);
+            atomic_store_explicit(&w->left, w->end - start, memory_order_release);
             start = w->end;
         }
         wake(pool);
