@@ -122,6 +122,15 @@ static void build_matmul(trial *t, const check_case *c)
     trial_output(t, multiply(t, trial_tensor(t, 21, c->width, c->encoding), x));
 }
 
+/* With the inputs' runs that are all at the limit, these weights give the largest sums that there can be. */
+static void build_largest_sums(trial *t, const check_case *c)
+{
+    const sprig_tensor *matrix = trial_tensor(t, c->rows, c->width, c->encoding);
+    t->tensors[0].largest = true;
+    t->tensors[0].ternary = !c->variant;
+    trial_output(t, multiply(t, matrix, floats(t, c->width, uneven_row)));
+}
+
 static void build_mixed_matmul(trial *t, const check_case *c)
 {
     static const sprig_encoding encodings[] = {{SPRIG_INT8, SPRIG_F16, false, 32},
@@ -264,6 +273,8 @@ const check_case check_cases[] = {
     {"matmul: ternary, F32 scales", build_matmul, FULL, 35, QUANTISED, .width = 256, .rows = 400, INTEGERS(2, F32, false, 128)},
     {"matmul: ternary, one group", build_matmul, FULL, 150, QUANTISED, .width = 128, .rows = 259, TERNARY},
     {"matmul: ternary, many rows and tokens", build_matmul, FULL, 140, QUANTISED, .width = 128, .rows = 3700, TERNARY},
+    {"matmul: ternary, the largest sums", build_largest_sums, FULL, 24, QUANTISED, .width = 512, .rows = 384, TERNARY},
+    {"matmul: the fourth code, the largest sums", build_largest_sums, FULL, 24, QUANTISED, .width = 512, .rows = 48, TERNARY, .variant = true},
     {"matmul: ternary, output rows", build_matmul, FULL, 20, QUANTISED, .width = 256, .rows = 4100, TERNARY, .variant = true},
     {"matmul: ternary, 2048 x 2048", build_matmul, FULL, 18, QUANTISED, .width = 2048, .rows = 2048, TERNARY},
     {"matmul: ternary, 9216 wide", build_matmul, FULL, 70, QUANTISED, .width = 9216, .rows = 96, TERNARY},

@@ -15,6 +15,7 @@ static void fill_codes(const random_tensor *t, uint64_t seed, uint8_t *codes, si
     for (size_t at = 0; at < bytes; at += 8) {
         uint64_t word = mix64(seed + at), threes = word & word >> 1 & 0x5555555555555555U;
         if (t->ternary) word ^= threes << 1;
+        if (t->largest) word = t->ternary ? 0xaaaaaaaaaaaaaaaaU : UINT64_MAX;
         memcpy(codes + at, &word, sizeof word); /* A row of 32 codes or more fills whole words. */
     }
 }

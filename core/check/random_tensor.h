@@ -12,6 +12,7 @@ typedef struct random_tensor {
     uint64_t seed;
     float mean, spread; /* Floats are uniform within `spread` of `mean`; integer weights are about `spread` in size. */
     bool ternary;       /* 2-bit codes avoid 3. */
+    bool largest;       /* Every code is the largest. */
 } random_tensor;
 
 /* A matrix that keeps the size of its input. The seed comes from the name. */

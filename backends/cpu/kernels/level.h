@@ -6,6 +6,7 @@
 
 #define KERNEL_PROTOTYPE(result, name, parameters) result AT_LEVEL(name) parameters; /* NOLINT(*-parentheses) */
 CPU_KERNELS(KERNEL_PROTOTYPE)
+void multiply_ternary_avx2(const integer_product *product);
 void multiply_by_table_avx2(const integer_product *product, void *scratch);
 
 /* Past the last tile of `rows` rows this repeats that one, whose results are dropped. */

@@ -207,6 +207,12 @@ VARIANT(eight_bits_by_16, 8, 16, false)
 
 void AT_LEVEL(multiply_integers)(const integer_product *product)
 {
+#ifdef LEVEL_avx2
+    if (product->weight->ternary) {
+        multiply_ternary_avx2(product);
+        return;
+    }
+#endif
     sprig_encoding e = product->weight->encoding;
     bool plain = e.scale_type == SPRIG_F16 && !e.has_offset && e.group == (e.type == SPRIG_INT2 ? 128 : 32);
     if (e.type == SPRIG_INT2)
