@@ -65,10 +65,10 @@ static sprig_status prepare_ops(sprig_executable *x, sprig_error *err)
             x->shared_bytes = larger(x->shared_bytes, attention_shared_bytes(p, &op->attention));
         }
     }
-    if (x->kernels->multiply_by_table) x->thread_bytes = larger(x->thread_bytes, TABLE_SCRATCH_BYTES);
-    x->thread_bytes = round_up(x->thread_bytes, 4096);
-    sprig_status status = map_memory(&x->thread_scratch, x->thread_bytes * x->device->threads,
-                                     p->max_rows >= TABLE_TOKENS, "scratch", err);
+    const size_t table_bytes = matmul_thread_bytes(x); /* Only tables are worth huge pages. */
+    x->thread_bytes = round_up(larger(x->thread_bytes, table_bytes), 4096);
+    sprig_status status =
+        map_memory(&x->thread_scratch, x->thread_bytes * x->device->threads, table_bytes > 0, "scratch", err);
     return status == SPRIG_OK ? map_memory(&x->shared_scratch, x->shared_bytes, false, "attention", err) : status;
 }
 

@@ -79,6 +79,7 @@ void run_gather(op_job *job);
 void run_pick(op_job *job);
 /* Runs this op and any matmuls after it that do not need its results, and returns how many that was. */
 uint32_t run_matmuls(op_job *job, uint32_t most);
+size_t matmul_thread_bytes(const sprig_executable *pass);
 void run_delta(op_job *job);
 size_t delta_thread_bytes(const sprig_cache *cache);
 void run_attention(op_job *job);
