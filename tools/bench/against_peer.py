@@ -37,8 +37,8 @@ def time_sprig(o: argparse.Namespace) -> tuple[Rates, float]:
     return (report["prefill_tps"], report["decode_tps"]), share
 
 
-def time_peer(o: argparse.Namespace, flags: list[str]) -> Rates:
-    command = [o.llama_bench, "-m", o.peer_model or o.model, "-t", o.threads, "-r", 1, "-o", "json", *flags]
+def time_peer(o: argparse.Namespace, model: str, flags: list[str]) -> Rates:
+    command = [o.llama_bench, "-m", model, "-t", o.threads, "-r", 1, "-o", "json", *flags]
     if "-gp " not in subprocess.run([o.llama_bench, "--help"], capture_output=True, text=True, check=False).stdout:
         (prefill,), _ = run([*command, "-p", o.prompt_tokens, "-n", 0])
         (decode,), _ = run([*command, "-p", 0, "-n", o.new_tokens, "-d", o.prompt_tokens])
@@ -77,18 +77,19 @@ def split_flags() -> tuple[list[str], list[str]]:
 def main() -> None:
     words, flags = split_flags()
     options = parse(words)
+    peer_model = options.peer_model or options.model
     ours: list[Rates] = []
     theirs: list[Rates] = []
     shares = []
     for turn in range(options.rounds):
         # Swapping who goes first keeps a drifting machine from favouring either.
         if turn % 2:
-            theirs.append(time_peer(options, flags))
+            theirs.append(time_peer(options, peer_model, flags))
         rates, share = time_sprig(options)
         ours.append(rates)
         shares.append(share)
         if not turn % 2:
-            theirs.append(time_peer(options, flags))
+            theirs.append(time_peer(options, peer_model, flags))
     for i, phase in enumerate(("prefill", "decode")):
         ratios = [a[i] / b[i] for a, b in zip(ours, theirs, strict=True)]
         medians = [statistics.median(rates[i] for rates in side) for side in (ours, theirs)]

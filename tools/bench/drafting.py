@@ -20,7 +20,7 @@ def time_replies(o: argparse.Namespace, prompts: list[str], mode: str, turn: int
     """Tokens a second for each drafter. The two take turns on each prompt, and must give the same reply."""
     seconds, tokens = {"none": 0.0, "mtp": 0.0}, 0
     for place, prompt in enumerate(prompts):
-        words = [o.sprig, "run", o.peer_model, "-p", prompt, "-n", o.new_tokens, "--seed", turn, *MODES[mode]]
+        words = [o.sprig, "run", o.model, "-p", prompt, "-n", o.new_tokens, "--seed", turn, *MODES[mode]]
         words += ["--backend", "cpu", "--threads", o.threads, "--json"]
         order = sorted(seconds, reverse=(place + turn) % 2 == 1)
         replies = {drafter: run([*words, "--drafter", drafter])[0] for drafter in order}
@@ -35,7 +35,7 @@ def time_replies(o: argparse.Namespace, prompts: list[str], mode: str, turn: int
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("peer_model", metavar="model")
+    parser.add_argument("model")
     parser.add_argument("--llama-bench")
     parser.add_argument("--sprig", default=SPRIG)
     for name, default in (("threads", 2), ("new-tokens", 160), ("rounds", 3)):
@@ -50,11 +50,11 @@ def main() -> None:
     for turn in range(o.rounds):
         for mode in MODES:
             with_peer = o.llama_bench and mode == "greedy"
-            before = time_peer(o, flags)[1] if with_peer else 0
+            before = time_peer(o, o.model, flags)[1] if with_peer else 0
             rates = time_replies(o, prompts, mode, turn)
             ratios.setdefault(f"{mode}, against plain", []).append(rates["mtp"] / rates["none"])
             if with_peer:
-                peer = (before + time_peer(o, flags)[1]) / 2
+                peer = (before + time_peer(o, o.model, flags)[1]) / 2
                 ratios.setdefault(f"{mode}, against the peer", []).append(rates["mtp"] / peer)
     for name, values in ratios.items():
         print(f"{name:26} {spread(values)}")
