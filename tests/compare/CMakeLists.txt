@@ -1,4 +1,4 @@
-sprig_add_test(compare_statistics SOURCES statistics_test.c ${PROJECT_SOURCE_DIR}/tools/sprig/compare/statistics.c)
+sprig_add_test(compare_statistics SOURCES statistics_test.c ${PROJECT_SOURCE_DIR}/tools/sprig/statistics.c)
 target_include_directories(test_compare_statistics PRIVATE ${PROJECT_SOURCE_DIR}/tools/sprig)
 
 add_library(hasty_plugin MODULE hasty_plugin.c)

@@ -1,4 +1,4 @@
-#include "compare/statistics.h"
+#include "statistics.h"
 #include "support.h"
 
 #include <math.h>

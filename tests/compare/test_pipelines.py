@@ -28,6 +28,12 @@ def hasty(folder, skip):
     return pipeline(folder, skip, backend={"plugin": "hasty", "skip": skip})
 
 
+def test_columns_line_up_after_wide_characters(tmp_path):
+    own = pipeline(tmp_path, "\u5feb\u00e9", model=MODEL, backend="cpu", drafter="none").name
+    head, sides = sprig("compare", own, own, *BRIEF, "--repeat", 1, cwd=tmp_path).stdout.splitlines()[:2]
+    assert sides.rindex(own) + 1 == head.index("B")  # The first character takes two columns.
+
+
 def test_a_config_agrees_with_itself_and_its_statistics_follow_from_the_rounds(tmp_path):
     own = pipeline(tmp_path, "own", model=MODEL, backend="cpu", drafter="none")
     result = compare(own, own, model=None, repeat=3)

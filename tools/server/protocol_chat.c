@@ -1,5 +1,5 @@
 /* OpenAI's /v1/chat/completions, and /v1/completions, which differs only in its prompt and its choices. */
-#include "../common/console.h"
+#include "../common/shown.h"
 #include "exchange.h"
 #include "odds.h"
 

@@ -1,5 +1,5 @@
 /* Anthropic's /v1/messages. */
-#include "../common/console.h"
+#include "../common/shown.h"
 #include "exchange.h"
 
 #include <math.h>

@@ -1,7 +1,7 @@
 /* A request's figures, for its reply and for the logs. Neither log holds the text of a prompt or a reply. */
 #include "exchange.h"
 
-#include "../common/console.h"
+#include "../common/shown.h"
 
 #include <sys/uio.h>
 #include <unistd.h>

@@ -1,5 +1,5 @@
 /* From blocks to the Responses API's items and events. */
-#include "../common/console.h"
+#include "../common/shown.h"
 #include "responses.h"
 #include "store.h"
 

@@ -1,6 +1,6 @@
 #include "routes.h"
 
-#include "../common/console.h"
+#include "../common/shown.h"
 #include "store.h"
 
 static const unsigned char page[] = {

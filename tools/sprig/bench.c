@@ -1,5 +1,6 @@
 #include "../common/console.h"
 #include "../common/random_model.h"
+#include "../common/shown.h"
 #include "commands.h"
 #include "generate.h"
 

@@ -1,5 +1,5 @@
 /* `check --drafter`: replies with and without a drafter, and how often it guesses right. */
-#include "../common/console.h"
+#include "../common/shown.h"
 #include "checklist.h"
 #include "generate.h"
 

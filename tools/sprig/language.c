@@ -1,6 +1,7 @@
 #include "language.h"
 
 #include "../common/console.h"
+#include "statistics.h"
 
 #include <math.h>
 
@@ -18,13 +19,7 @@ enum { WORST_TYPICAL_RANK = 32 };
 
 double token_loss(const float *logits, uint32_t count, int32_t token)
 {
-    float highest = logits[0];
-    for (uint32_t i = 1; i < count; i++)
-        highest = logits[i] > highest ? logits[i] : highest;
-    double sum = 0;
-    for (uint32_t i = 0; i < count; i++)
-        sum += expf(logits[i] - highest);
-    return log(sum) + highest - logits[token];
+    return log_total(logits, count) - logits[token];
 }
 
 typedef struct tally {

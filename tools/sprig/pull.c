@@ -1,4 +1,5 @@
 #include "../common/console.h"
+#include "../common/shown.h"
 #include "commands.h"
 #include "hub/catalog.h"
 #include "hub/hub.h"

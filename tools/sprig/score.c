@@ -1,5 +1,6 @@
 #include "../common/atomic_file.h"
 #include "../common/console.h"
+#include "../common/shown.h"
 #include "commands.h"
 #include "input.h"
 #include "language.h"

@@ -1,5 +1,6 @@
 /* `sprig serve`, which also answers to NInfer's `ninfer-serve` and its flags. */
 #include "../common/console.h"
+#include "../common/shown.h"
 #include "../server/server.h"
 #include "commands.h"
 #include "input.h"

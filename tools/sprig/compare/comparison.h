@@ -2,8 +2,9 @@
 #ifndef SPRIG_COMPARE_COMPARISON_H
 #define SPRIG_COMPARE_COMPARISON_H
 
+#include "../../common/shown.h"
+#include "../statistics.h"
 #include "side.h"
-#include "statistics.h"
 
 enum { SIDES = 2, MOST_DEPTHS = 16, NO_SIDE = -1, NO_TOKEN = -1 };
 

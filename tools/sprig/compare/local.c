@@ -2,8 +2,8 @@
 
 #include "../../common/environment.h"
 #include "../generate.h"
+#include "../statistics.h"
 #include "notes.h"
-#include "statistics.h"
 
 #include <math.h>
 #include <stdlib.h>

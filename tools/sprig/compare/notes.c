@@ -1,6 +1,6 @@
 #include "notes.h"
 
-#include "../../common/console.h"
+#include "../../common/shown.h"
 
 enum { MOST_NOTES = 100 };
 

@@ -4,6 +4,7 @@
 
 #include "../../common/buffer.h"
 #include "../../common/console.h"
+#include "../../common/shown.h"
 #include "../session.h"
 
 enum { MOST_PROMPTS = 64, MOST_NEW_TOKENS = 4096, MOST_CANDIDATES = 20, MOST_TOKEN_BYTES = 128, MOST_STEPS = 256 };

@@ -1,8 +1,9 @@
 #include "table.h"
 
-#include "../../common/console.h"
+#include "../../common/shown.h"
 
 #include <string.h>
+#include <utf8proc.h>
 
 void table_row(table *t)
 {
@@ -42,6 +43,15 @@ static const char *cell_at(const table *t, size_t row, size_t column)
     return text ? text : "";
 }
 
+/* In a terminal's columns. Jansson has already seen that a cell is UTF-8. */
+static size_t width_of(const char *text)
+{
+    size_t width = 0;
+    for (utf8proc_int32_t character; *text; width += (size_t)utf8proc_charwidth(character))
+        text += utf8proc_iterate((const utf8proc_uint8_t *)text, -1, &character);
+    return width;
+}
+
 static void print_row(const table *t, size_t row, const size_t *widths, size_t columns)
 {
     size_t gap = 0;
@@ -55,7 +65,7 @@ static void print_row(const table *t, size_t row, const size_t *widths, size_t c
             fprintf(t->to, "%*s%s", (int)gap, "", text);
             gap = 0;
         }
-        gap += widths[i] - strlen(text) + 3;
+        gap += widths[i] - width_of(text) + 3;
     }
     fputc('\n', t->to);
     for (size_t i = 0; t->markdown && row == 0 && i < columns; i++)
@@ -68,7 +78,7 @@ void table_flush(table *t)
     if (columns > MOST_COLUMNS) columns = MOST_COLUMNS;
     for (size_t row = 0; row < json_array_size(t->rows); row++)
         for (size_t i = 0; i < columns; i++)
-            if (strlen(cell_at(t, row, i)) > widths[i]) widths[i] = strlen(cell_at(t, row, i));
+            if (width_of(cell_at(t, row, i)) > widths[i]) widths[i] = width_of(cell_at(t, row, i));
     for (size_t row = 0; row < json_array_size(t->rows); row++)
         print_row(t, row, widths, columns);
     fputc('\n', t->to);

@@ -1,6 +1,6 @@
 #include "download.h"
 
-#include "../../common/console.h"
+#include "../../common/shown.h"
 #include "digest.h"
 #include "http.h"
 #include "paths.h"

@@ -1,7 +1,7 @@
 #include "progress.h"
 
 #include "../../common/clock.h"
-#include "../../common/console.h"
+#include "../../common/shown.h"
 
 #include <string.h>
 #include <unistd.h>

@@ -1,6 +1,6 @@
 /* What can be said from a few noisy measurements, and from two distributions over tokens. */
-#ifndef SPRIG_COMPARE_STATISTICS_H
-#define SPRIG_COMPARE_STATISTICS_H
+#ifndef SPRIG_CLI_STATISTICS_H
+#define SPRIG_CLI_STATISTICS_H
 
 #include <stdbool.h>
 #include <stdint.h>
