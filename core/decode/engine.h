@@ -107,8 +107,8 @@ void job_fail(sprig_job *job, const char *reason);
 /* Adds a token to the reply, and finishes the job if that was its last. */
 void job_emit(sprig_job *job, int32_t token, bool drafted, const float *logits);
 
-/* speculate.c. `turns` are the first `count` of the engine's. */
-void speculate_propose(sprig_engine *e, uint32_t count);
+/* speculate.c. `turns` are the first `count` of the engine's. A pass is `timed` unless it holds a prompt. */
+void speculate_propose(sprig_engine *e, uint32_t count, bool timed);
 void speculate_commit(sprig_engine *e, uint32_t count);
 void speculate_note_round(sprig_engine *e, uint32_t count, double seconds);
 

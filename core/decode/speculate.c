@@ -85,10 +85,10 @@ static void note_if_stopped(const sprig_engine *e, sprig_job *job)
     job->result.drafting_stopped_at = position;
 }
 
-void speculate_propose(sprig_engine *e, uint32_t count)
+void speculate_propose(sprig_engine *e, uint32_t count, bool timed)
 {
     bool plain = false;
-    for (drafter *d = e->drafters; d < e->drafters + e->drafter_count && count; d++)
+    for (drafter *d = e->drafters; d < e->drafters + e->drafter_count && count && timed; d++)
         plain |= d->is_on && d->choice->draft_tokens == CONFIG_AUTO && pacer_needs_baseline(&d->pacer, count);
     for (drafter *d = e->drafters; d < e->drafters + e->drafter_count && !plain; d++)
         if (d->is_on) consult(e, d, count);

@@ -8,11 +8,13 @@ static bool is_replying(const sprig_job *job)
 
 static uint32_t plan_replies(sprig_engine *e)
 {
-    uint32_t count = 0;
-    for (uint32_t i = 0; i < e->job_count; i++)
-        if (e->jobs[i]->result.finish == SPRIG_RUNNING && is_replying(e->jobs[i]))
-            e->turns[count++] = (turn){.job = e->jobs[i], .rows = 1};
-    speculate_propose(e, count);
+    uint32_t count = 0, running = 0;
+    for (uint32_t i = 0; i < e->job_count; i++) {
+        if (e->jobs[i]->result.finish != SPRIG_RUNNING) continue;
+        running++;
+        if (is_replying(e->jobs[i])) e->turns[count++] = (turn){.job = e->jobs[i], .rows = 1};
+    }
+    speculate_propose(e, count, count == running);
     return count;
 }
 

@@ -94,6 +94,28 @@ START_TEST(the_cutoff_stops_drafting_and_upkeep_within_a_reply)
 }
 END_TEST
 
+/* An `auto` drafter has plain steps timed first, but a pass that holds a prompt cannot be one of those. */
+START_TEST(a_prompt_being_read_holds_up_no_drafter)
+{
+    static reply first, second;
+    int32_t prompt[400];
+    fixture f;
+    const char *settings[] = {"drafter", "[{plugin: mtp, draft_tokens: 2}, lookup]", NULL};
+    ASSERT_OK(fixture_open(&f, settings, (sprig_engine_limits){.jobs = 2, .chunk = 32}));
+    random_prompt(prompt, 400, 4);
+    sprig_request brief = request_for(&first, prompt, 10, 8, NULL), slow = request_for(&second, prompt, 400, 1, NULL);
+    sprig_job *replying, *reading;
+    ASSERT_OK(sprig_job_start(f.engine, &brief, &replying, &test_error));
+    ASSERT_OK(sprig_job_start(f.engine, &slow, &reading, &test_error));
+    ASSERT_OK(sprig_job_finish(replying, &test_error));
+    ck_assert_uint_eq(sprig_job_result(reading)->token_count, 0);
+    ck_assert_uint_gt(sprig_job_result(replying)->drafted, 0);
+    sprig_job_close(replying);
+    sprig_job_close(reading);
+    fixture_close(&f);
+}
+END_TEST
+
 START_TEST(the_head_drafts_for_several_jobs_and_reused_prompts)
 {
     enum { JOBS = 3 };
@@ -166,6 +188,7 @@ Suite *test_suite(void)
     TCase *cases = tcase_create("speculation");
     tcase_add_loop_test(cases, scripted_drafts_change_nothing, 0, SCRIPT_KINDS);
     tcase_add_test(cases, the_cutoff_stops_drafting_and_upkeep_within_a_reply);
+    tcase_add_test(cases, a_prompt_being_read_holds_up_no_drafter);
     tcase_add_test(cases, the_head_drafts_for_several_jobs_and_reused_prompts);
     tcase_add_test(cases, the_pacer_finds_the_best_width);
     suite_add_tcase(suite, cases);
