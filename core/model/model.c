@@ -48,7 +48,12 @@ static sprig_status adopt_shape(const sprig_model *m, const sprig_shape **shape,
 
 static sprig_status check_view(sprig_model *m, weights_mode weights, sprig_error *err)
 {
-    read_sized(&m->info, sizeof m->info, m->source.format->info(m->source.file));
+    const sprig_format *format = m->source.format;
+    if (!SPRIG_HAS(format, info) || !format->info)
+        return sprig_fail(err, SPRIG_INVALID, "%s: its format has no `info` call", m->path);
+    read_sized(&m->info, sizeof m->info, format->info(m->source.file));
+    if (!m->info.model && !m->info.head)
+        return sprig_fail(err, SPRIG_BAD_FILE, "%s: holds neither a model nor a draft head", m->path);
     const sprig_rotation *rotation = m->info.rotation;
     if (rotation &&
         (!rotation->block || rotation->block > SPRIG_MAX_HADAMARD || rotation->block & (rotation->block - 1)))
@@ -61,13 +66,18 @@ static sprig_status check_view(sprig_model *m, weights_mode weights, sprig_error
     return status == SPRIG_OK && m->info.model ? check_tensors(m, err) : status;
 }
 
+static void close_source(const format_file *source)
+{
+    if (SPRIG_HAS(source->format, close) && source->format->close) source->format->close(source->file);
+}
+
 sprig_status model_adopt(const format_file *source, const char *path, weights_mode weights, sprig_model **out,
                          sprig_error *err)
 {
     *out = NULL;
     sprig_model *m = calloc(1, sizeof *m);
     if (!m) {
-        source->format->close(source->file);
+        close_source(source);
         return out_of_memory(err);
     }
     m->source = *source;
@@ -88,16 +98,16 @@ sprig_status sprig_model_open(sprig_runtime *runtime, const char *path, sprig_mo
     return status == SPRIG_OK ? model_adopt(&source, path, runtime_config(runtime)->weights, out, err) : status;
 }
 
-sprig_status sprig_model_adopt(sprig_runtime *runtime, const char *name, const sprig_format *format, sprig_file *file,
+sprig_status sprig_model_adopt(sprig_runtime *runtime, const char *path, const sprig_format *format, sprig_file *file,
                                sprig_model **out, sprig_error *err)
 {
-    return model_adopt(&(format_file){"adopted", format, file}, name, runtime_config(runtime)->weights, out, err);
+    return model_adopt(&(format_file){"adopted", format, file}, path, runtime_config(runtime)->weights, out, err);
 }
 
 void sprig_model_close(sprig_model *model)
 {
     if (!model) return;
-    model->source.format->close(model->source.file);
+    close_source(&model->source);
     free(model->requantised);
     free(model->tensors);
     free(model->path);

@@ -48,9 +48,9 @@ static bool locate(char *path, const sprig_target *target, const known_head *k)
     char cache[PATH_MAX];
     struct stat status;
     Dl_info plugin;
-    bool is_folder = stat(model, &status) == 0 && S_ISDIR(status.st_mode);
-    bool beside = is_folder ? exists(path, "%s/%s", model, k->file)
-                            : exists(path, "%.*s%s", folder_length(model), model, k->file);
+    bool beside = stat(model, &status) == 0 &&
+                  (S_ISDIR(status.st_mode) ? exists(path, "%s/%s", model, k->file)
+                                           : exists(path, "%.*s%s", folder_length(model), model, k->file));
     /* A link would let the model's folder choose a file outside it. */
     if (beside && lstat(path, &status) == 0 && S_ISREG(status.st_mode)) return true;
     if (*k->repository)

@@ -192,6 +192,42 @@ START_TEST(too_many_jobs_are_refused)
 }
 END_TEST
 
+struct sprig_file {
+    sprig_file_info info;
+    int closings;
+};
+
+static const sprig_file_info *held_info(const sprig_file *file)
+{
+    return &file->info;
+}
+
+static void held_close(sprig_file *file)
+{
+    file->closings++;
+}
+
+START_TEST(an_adopted_model_is_checked_and_closed_once)
+{
+    const sprig_format whole = {.size = sizeof whole, .info = held_info, .close = held_close},
+                       unclosed = {.size = sizeof unclosed, .info = held_info},
+                       blind = {.size = sizeof blind, .close = held_close};
+    fixture f;
+    ASSERT_OK(fixture_open(&f, NULL, (sprig_engine_limits){0}));
+    sprig_file held = {*sprig_model_info(f.model), 0}, empty = {{.size = sizeof empty.info}, 0};
+    sprig_model *model;
+    ASSERT_FAILS(sprig_model_adopt(f.runtime, "mine", &blind, &empty, &model, &test_error), "no `info` call");
+    ASSERT_FAILS(sprig_model_adopt(f.runtime, "mine", &whole, &empty, &model, &test_error), "neither a model nor");
+    ck_assert_int_eq(empty.closings, 2);
+    for (int i = 0; i < 2; i++) {
+        ASSERT_OK(sprig_model_adopt(f.runtime, "mine", i ? &whole : &unclosed, &held, &model, &test_error));
+        sprig_model_close(model);
+        ck_assert_int_eq(held.closings, i);
+    }
+    fixture_close(&f);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("engine");
@@ -204,6 +240,7 @@ Suite *test_suite(void)
     tcase_add_test(cases, sampling_defaults_follow_the_mode_and_the_config);
     tcase_add_test(cases, a_reply_never_evicts_its_own_checkpoint);
     tcase_add_test(cases, too_many_jobs_are_refused);
+    tcase_add_test(cases, an_adopted_model_is_checked_and_closed_once);
     suite_add_tcase(suite, cases);
     return suite;
 }

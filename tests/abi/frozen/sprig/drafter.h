@@ -49,10 +49,10 @@ typedef struct sprig_drafter_needs {
     uint32_t tap_count;
     uint32_t taps[SPRIG_MAX_TAPS]; /* Each is a layer, for the stream after it, or SPRIG_TAP_FINAL. */
     uint64_t bytes;                /* On the device, for weights and buffers. */
-    /* The layers that need a cache, or NULL. The cache has the model's slots, and pages as far as the cutoff lets
-     * it get. It is copied along with the model's, so what a position holds may depend only on the tokens up to that
-     * position. A page may be shared as soon as a commit has filled it. Tracking `keep` and `log` for a recurrent state
-     * is up to the drafter. */
+    /* The layers that need a cache, or NULL. The cache has the model's slots and pages of its own; use only those
+     * that a proposal or commit names. It is copied along with the model's, so what a position holds may depend only on
+     * the tokens up to that position. A page may be shared as soon as a commit has filled it. Tracking `keep` and `log`
+     * for a recurrent state is up to the drafter. */
     const sprig_shape *shape;
 } sprig_drafter_needs;
 
@@ -75,7 +75,7 @@ typedef struct sprig_target sprig_target;
 struct sprig_target {
     uint32_t size;
     const sprig_host *host;
-    const char *path;
+    const char *path; /* Of the model. For one that a program made itself, this may be only a name. */
     const sprig_file_info *file;
     const sprig_vocabulary *vocabulary; /* NULL if the model has none. */
     const sprig_backend *backend;       /* For `write`, `copy`, `run` and, if it must be, `read` and `wait`. */

@@ -20,6 +20,7 @@ typedef struct sprig_config sprig_config;
 SPRIG_API sprig_config *sprig_config_new(void);
 SPRIG_API void sprig_config_close(sprig_config *config);
 SPRIG_API sprig_status sprig_config_load(sprig_config *config, const char *path, sprig_error *err);
+/* Reads the SPRIG_* variables that stand for settings. */
 SPRIG_API sprig_status sprig_config_load_environment(sprig_config *config, sprig_error *err);
 /* `key` is a path such as "drafter.cutoff", and `value` is YAML. */
 SPRIG_API sprig_status sprig_config_set(sprig_config *config, const char *key, const char *value, sprig_error *err);
@@ -74,9 +75,10 @@ SPRIG_API sprig_status sprig_runtime_read_rate(sprig_runtime *runtime, const cha
 typedef struct sprig_model sprig_model;
 
 SPRIG_API sprig_status sprig_model_open(sprig_runtime *runtime, const char *path, sprig_model **out, sprig_error *err);
-/* A model that the program has opened or made itself. `name` stands for its path in messages. `format` needs only
- * `info` and `close`, and must outlive the model. Takes over `file`, which is closed on failure too. */
-SPRIG_API sprig_status sprig_model_adopt(sprig_runtime *runtime, const char *name, const sprig_format *format,
+/* A model that the program has opened or made itself. `path` names it in messages; if that is a real file or folder,
+ * a drafter may look for a head there. `format` needs only `info`, and must outlive the model. Its `close`, if it has
+ * one, is given `file` when the model is closed or this call fails. */
+SPRIG_API sprig_status sprig_model_adopt(sprig_runtime *runtime, const char *path, const sprig_format *format,
                                          sprig_file *file, sprig_model **out, sprig_error *err);
 SPRIG_API void sprig_model_close(sprig_model *model);
 /* Tensors are as the engine will load them: after `weights: q8`, for one. */
