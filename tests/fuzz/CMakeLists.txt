@@ -14,4 +14,5 @@ target_sources(fuzz PRIVATE fuzz.c mutate.c ${targets} ${borrowed})
 target_compile_definitions(fuzz PRIVATE TINY_MODEL="${PROJECT_SOURCE_DIR}/tests/data/tiny/tiny-PQ2_0.gguf")
 target_link_libraries(fuzz PRIVATE sprig_server sprig sprig_text PkgConfig::JANSSON)
 set_target_properties(fuzz PROPERTIES ENABLE_EXPORTS ON RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
-add_dependencies(fuzz plugin_cpu plugin_gguf plugin_mtp plugin_ninfer plugin_none plugin_npz plugin_safetensors)
+add_dependencies(fuzz plugin_cpu plugin_gguf plugin_mtp plugin_ninfer plugin_none plugin_npz plugin_reference
+                 plugin_safetensors)
