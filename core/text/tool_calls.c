@@ -116,14 +116,25 @@ static void end_call(sprig_calls *c)
     c->after_call = true;
 }
 
+/* How much of the held text from `body` on may be parsed yet: up to the last closing tag. Anywhere else, a number or
+ * a word could be cut short, and look like a mistake. */
+static size_t settled_json(const sprig_calls *c, size_t body)
+{
+    static const char closer[] = "</tool_call>";
+    const char *start = c->held.data + body, *end = c->held.data + c->held.length, *settled = start;
+    if (c->ended) return (size_t)(end - start);
+    for (const char *found; (found = memmem(settled, (size_t)(end - settled), closer, strlen(closer)));)
+        settled = found + strlen(closer);
+    return (size_t)(settled - start);
+}
+
 /* A call in JSON is passed on whole. Its markup starts at `start`, and its object at `body`. */
 static verdict read_json_call(sprig_calls *c, size_t start, size_t body)
 {
-    const char *data = c->held.data;
-    static const char closer[] = "</tool_call>";
-    if (!c->ended && !memmem(data + body, c->held.length - body, closer, strlen(closer))) return MAYBE;
+    size_t length = settled_json(c, body);
+    if (!length) return MAYBE;
     json_error_t error;
-    json_t *call = json_loadb(data + body, c->held.length - body, JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL, &error);
+    json_t *call = json_loadb(c->held.data + body, length, JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL, &error);
     if (!call) return json_error_code(&error) == json_error_premature_end_of_input ? MAYBE : NO;
 
     size_t end = body + (size_t)error.position;

@@ -61,6 +61,8 @@ static const struct {
     {CALL("example", "") "|", .output = "(" CALL("example", "") ")"},
     {"A\n<tool_call>\n{\"name\": \"f\", \"arguments\": {\"s\": \"</tool_call>\"}}\n</tool_call>",
      .output = "Af{\"s\":\"</tool_call>\"};"},
+    {"<tool_call>{\"name\": \"f\", \"arguments\": {\"s\": \"</tool_call>\\u00e9\", \"a\": [-1.5e1, true]}}</tool_call>",
+     .output = "f{\"s\":\"</tool_call>é\",\"a\":[-15.0,true]};"},
     {"<tool_call>\n{\"name\": \"g\"}", .output = "g{};"},
     {"<tool_call>\n{\"name\": \"f\", \"argu", "<tool_call>\n{\"name\": \"f\", \"argu", true},
 };
