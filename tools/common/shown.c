@@ -4,6 +4,7 @@
 #include <sprig/base.h>
 #include <stdlib.h>
 #include <string.h>
+#include <utf8proc.h>
 
 short_text format_bytes(uint64_t bytes)
 {
@@ -33,17 +34,6 @@ json_t *json_figure(double value)
     return isfinite(value) ? json_real(value) : json_null();
 }
 
-/* The bytes of the character that `text` starts with, or 0 if Jansson would refuse them. */
-static size_t character_length(const char *text)
-{
-    unsigned char lead = (unsigned char)*text;
-    size_t length = strnlen(text, 1U + (lead >= 0xc0) + (lead >= 0xe0) + (lead >= 0xf0));
-    json_t *character = json_stringn(text, length);
-    if (!character) return 0;
-    json_decref(character);
-    return length;
-}
-
 json_t *json_label(const char *text)
 {
     if (!text) return json_null();
@@ -51,9 +41,13 @@ json_t *json_label(const char *text)
     char *mended = label ? NULL : strdup(text);
     if (!mended) return label;
     for (char *c = mended; *c;) {
-        size_t length = character_length(c);
-        if (!length) *c++ = '?';
-        c += length;
+        utf8proc_int32_t character;
+        utf8proc_ssize_t length =
+            utf8proc_iterate((const utf8proc_uint8_t *)c, (utf8proc_ssize_t)strnlen(c, 4), &character);
+        if (length > 0)
+            c += length;
+        else
+            *c++ = '?';
     }
     label = json_string(mended);
     free(mended);
