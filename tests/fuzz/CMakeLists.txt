@@ -1,5 +1,4 @@
 file(GLOB targets CONFIGURE_DEPENDS target_*.c)
-set(borrowed ${PROJECT_SOURCE_DIR}/tools/common/buffer.c ${PROJECT_SOURCE_DIR}/tools/common/console.c)
 
 # tools/fuzz builds with fuzzer-no-link, and gets libFuzzer. Every other build gets the driver that the tests use.
 if(SPRIG_SANITIZE MATCHES fuzzer)
@@ -10,9 +9,9 @@ else()
     add_executable(fuzz replay.c)
     sprig_add_pytest(fuzz test_fuzz.py)
 endif()
-target_sources(fuzz PRIVATE fuzz.c mutate.c ${targets} ${borrowed})
+target_sources(fuzz PRIVATE fuzz.c mutate.c ${targets})
 target_compile_definitions(fuzz PRIVATE TINY_MODEL="${PROJECT_SOURCE_DIR}/tests/data/tiny/tiny-PQ2_0.gguf")
-target_link_libraries(fuzz PRIVATE sprig_server sprig sprig_text PkgConfig::JANSSON)
+target_link_libraries(fuzz PRIVATE sprig_server tools_common sprig_text)
 set_target_properties(fuzz PROPERTIES ENABLE_EXPORTS ON RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
 add_dependencies(fuzz plugin_cpu plugin_gguf plugin_mtp plugin_ninfer plugin_none plugin_npz plugin_reference
                  plugin_safetensors)
