@@ -31,7 +31,7 @@ def run(command: list[Any]) -> tuple[Any, str]:
 def time_sprig(o: argparse.Namespace) -> tuple[Rates, float]:
     """The rates, and the share of the streaming read rate that decoding reaches."""
     sizes = ["--prompt-tokens", o.prompt_tokens, "--new-tokens", o.new_tokens, "--threads", o.threads]
-    plain = ["--backend", "cpu", "--drafter", "none", "--repeat", 1, "--json"]
+    plain = ["--backend", o.backend, "--drafter", "none", "--repeat", 1, "--json"]
     report, _ = run([o.sprig, "bench", o.model, *sizes, *plain, *(f"--set={setting}" for setting in o.set)])
     share = report["decode_tps"] * report["bytes_per_token"] / (report["stream_gbps"] * 1e9)
     return (report["prefill_tps"], report["decode_tps"]), share
@@ -61,6 +61,7 @@ def parse(words: list[str]) -> argparse.Namespace:
     parser.add_argument("model")
     parser.add_argument("peer_model", nargs="?")
     parser.add_argument("--sprig", default=SPRIG)
+    parser.add_argument("--backend", default="cpu", help="Sprig's; the peer takes its own flags")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting for Sprig")
     for name, default in (("threads", 2), ("prompt-tokens", 512), ("new-tokens", 64), ("rounds", 5)):
         parser.add_argument(f"--{name}", type=int, default=default, help=f"default {default}")
