@@ -3,7 +3,8 @@ set(SPRIG_CUDA_ARCHITECTURES "80;86;89;90;120" CACHE STRING
 
 # The emulated plugin of tests/emulator has the same host code.
 add_library(cuda_host OBJECT EXCLUDE_FROM_ALL
-    cache.c device.c driver.c executable.c fusion.c launch.c memory.c plugin.c queue.c tiles.c weight.c)
+    cache.c device.c driver.c executable.c fusion.c launch.c launch_matmul.c launch_mixer.c memory.c plugin.c
+    prefetch.c queue.c tiles.c weight.c)
 target_include_directories(cuda_host PUBLIC .)
 target_link_libraries(cuda_host PUBLIC sprig_headers ${CMAKE_DL_LIBS})
 
@@ -30,25 +31,32 @@ if(NOT SPRIG_NVCC STREQUAL SPRIG_WORKING_NVCC)
     set(SPRIG_WORKING_NVCC ${SPRIG_NVCC} CACHE INTERNAL "")
 endif()
 
-# Every card gets the same PTX, so the slow half of the compiler runs once.
+# The slow half of the compiler runs once for the cards that can overlap launches, and once for the others.
 execute_process(COMMAND ${SPRIG_NVCC} --list-gpu-code OUTPUT_VARIABLE known)
-set(codes compute_80)
+set(older compute_80)
+set(newer compute_90)
 foreach(architecture ${SPRIG_CUDA_ARCHITECTURES})
-    if(known MATCHES "sm_${architecture}\n")
-        string(APPEND codes ,sm_${architecture})
-    else()
+    if(NOT known MATCHES "sm_${architecture}\n")
         message(STATUS "Leaving out machine code for sm_${architecture}, which this nvcc does not know")
+    elseif(architecture LESS 90)
+        string(APPEND older ,sm_${architecture})
+    else()
+        string(APPEND newer ,sm_${architecture})
     endif()
 endforeach()
+set(codes "-gencode=arch=compute_80,code=[${older}]")
+if(NOT newer STREQUAL compute_90)
+    list(APPEND codes "-gencode=arch=compute_90,code=[${newer}]")
+endif()
 
 set(fatbin ${PROJECT_BINARY_DIR}/cuda-kernels.fatbin)
 file(GLOB kernel_files CONFIGURE_DEPENDS kernels/*)
 # Warning 128 is about loops that a template's argument makes unreachable.
 add_custom_command(OUTPUT ${fatbin} VERBATIM
-    COMMAND ${SPRIG_NVCC} -std=c++17 -O3 --fmad=false -diag-suppress 128 --threads 0 -fatbin -arch=compute_80
-        -code=${codes} -I${PROJECT_SOURCE_DIR}/core/include -o ${fatbin} ${CMAKE_CURRENT_SOURCE_DIR}/kernels/kernels.cu
+    COMMAND ${SPRIG_NVCC} -std=c++17 -O3 --fmad=false -diag-suppress 128 --threads 0 -fatbin ${codes}
+        -I${PROJECT_SOURCE_DIR}/core/include -o ${fatbin} ${CMAKE_CURRENT_SOURCE_DIR}/kernels/kernels.cu
     DEPENDS ${kernel_files} ${PROJECT_SOURCE_DIR}/core/include/sprig/ops.h ${PROJECT_SOURCE_DIR}/core/include/sprig/tensor.h
-    COMMENT "Compiling the CUDA kernels for ${codes}")
+    COMMENT "Compiling the CUDA kernels")
 
 sprig_add_plugin(cuda flavour.c)
 target_link_libraries(plugin_cuda PRIVATE cuda_host)

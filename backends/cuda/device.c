@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-enum { LEAST_MAJOR = 8, PREFILL_ROWS = 512 };
+enum { LEAST_MAJOR = 8, PREFILL_ROWS = 512, OVERLAP_ARCHITECTURE = 90, OVERLAP_DRIVER = 12030 };
 
 static uint32_t attribute(sprig_device *d, CUdevice_attribute which)
 {
@@ -58,6 +58,10 @@ static sprig_status load_kernels(sprig_device *d, sprig_error *err)
     }
     for (int i = 0; i < KERNEL_COUNT; i++)
         CALL(d, module_function, &d->kernels[i], d->module, names[i]);
+    /* Kernels built for an older card run on a newer one, but do not wait for their inputs. */
+    int built_for = 0;
+    CALL(d, function_attribute, &built_for, DRIVER_PTX_VERSION, d->kernels[0]);
+    d->overlaps &= built_for >= OVERLAP_ARCHITECTURE && version >= OVERLAP_DRIVER;
     return device_status(d, err);
 }
 
@@ -90,6 +94,7 @@ sprig_status device_open(const sprig_host *host, const sprig_options *options, s
     if (!d) return out_of_memory(err);
     d->prefetches = true;
     sprig_status status = host->option_flag(options, "prefetch", &d->prefetches, err);
+    if (status == SPRIG_OK) status = host->option_flag(options, "overlap", &d->overlaps, err);
     if (status == SPRIG_OK) status = driver_load(&d->cu, err);
     if (status == SPRIG_OK) status = choose_card(d, host->option(options, "device"), err);
     if (status == SPRIG_OK) status = start(d, err);

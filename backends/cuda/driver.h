@@ -19,7 +19,26 @@ typedef struct CUgraphExec_st *CUgraphExec;
 typedef struct CUuuid_st {
     char bytes[16];
 } CUuuid;
+typedef unsigned CUfunction_attribute;
+typedef struct CUlaunchAttribute_st {
+    unsigned id;
+    union {
+        uint64_t room[8];
+        int programmaticStreamSerializationAllowed;
+    } value;
+} CUlaunchAttribute;
+typedef struct CUlaunchConfig_st {
+    unsigned gridDimX, gridDimY, gridDimZ, blockDimX, blockDimY, blockDimZ, sharedMemBytes;
+    CUstream hStream;
+    CUlaunchAttribute *attrs;
+    unsigned numAttrs;
+} CUlaunchConfig;
 #endif
+/* These hold for both declarations. */
+_Static_assert(sizeof(CUlaunchAttribute) == 72 && offsetof(CUlaunchAttribute, value) == 8, "CUlaunchAttribute");
+_Static_assert(sizeof(CUlaunchConfig) == 56 && offsetof(CUlaunchConfig, sharedMemBytes) == 24 &&
+                   offsetof(CUlaunchConfig, hStream) == 32 && offsetof(CUlaunchConfig, numAttrs) == 48,
+               "CUlaunchConfig");
 
 /* clang-format off */
 /* Our name, the driver's, and the value. */
@@ -31,6 +50,8 @@ typedef struct CUuuid_st {
     X(DRIVER_L2_BYTES, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, 38) \
     X(DRIVER_MAJOR, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75) \
     X(DRIVER_MINOR, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76) \
+    X(DRIVER_PTX_VERSION, CU_FUNC_ATTRIBUTE_PTX_VERSION, 5) \
+    X(DRIVER_MAY_OVERLAP, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 6) \
     X(DRIVER_NON_BLOCKING, CU_STREAM_NON_BLOCKING, 1) \
     X(DRIVER_CAPTURE_THIS_THREAD, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, 1)
 
@@ -50,6 +71,7 @@ typedef struct CUuuid_st {
     X(module_load, cuModuleLoadData, (CUmodule *module, const void *image)) \
     X(module_unload, cuModuleUnload, (CUmodule module)) \
     X(module_function, cuModuleGetFunction, (CUfunction *function, CUmodule module, const char *name)) \
+    X(function_attribute, cuFuncGetAttribute, (int *value, CUfunction_attribute attribute, CUfunction function)) \
     X(memory_left, cuMemGetInfo_v2, (size_t *left, size_t *total)) \
     X(allocate, cuMemAlloc_v2, (CUdeviceptr *address, size_t bytes)) \
     X(release, cuMemFree_v2, (CUdeviceptr address)) \
@@ -62,9 +84,7 @@ typedef struct CUuuid_st {
     X(stream_create, cuStreamCreate, (CUstream *stream, unsigned flags)) \
     X(stream_destroy, cuStreamDestroy_v2, (CUstream stream)) \
     X(stream_wait, cuStreamSynchronize, (CUstream stream)) \
-    X(launch, cuLaunchKernel, (CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, \
-                               unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes, \
-                               CUstream stream, void **arguments, void **extra)) \
+    X(launch, cuLaunchKernelEx, (const CUlaunchConfig *config, CUfunction function, void **arguments, void **extra)) \
     X(capture_begin, cuStreamBeginCapture_v2, (CUstream stream, CUstreamCaptureMode mode)) \
     X(capture_end, cuStreamEndCapture, (CUstream stream, CUgraph *graph)) \
     X(graph_destroy, cuGraphDestroy, (CUgraph graph)) \

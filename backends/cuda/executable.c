@@ -16,8 +16,10 @@ static void record(sprig_device *d, sprig_executable *e, bucket *b)
 {
     CUgraph graph = NULL;
     if (!CALL(d, capture_begin, d->stream, DRIVER_CAPTURE_THIS_THREAD)) return;
+    d->is_recording = true;
     for (uint32_t i = 0; i < e->program->op_count; i++)
         launch_op(d, e, i, b->rows);
+    d->is_recording = false;
     if (!CALL(d, capture_end, d->stream, &graph)) return;
     if (CALL(d, replay_create, &b->replay, graph, 0))
         CALL(d, replay_upload, b->replay, d->stream);

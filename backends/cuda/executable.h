@@ -4,7 +4,7 @@
 
 #include "device.h"
 
-enum { EXACT_ROWS = 8, MOST_BUCKETS = 32, MOST_ROWS = 65535 };
+enum { EXACT_ROWS = 8, MOST_BUCKETS = 32, MOST_ROWS = 65535, PREFETCH_BLOCK_BYTES = 32 << 10 };
 
 /* What changes from pass to pass, sent in one copy. The page tables follow `max_segments` segments. */
 typedef struct pass_header {
@@ -19,11 +19,11 @@ typedef struct op_constants {
 
 /* Memory that ops use one after another. */
 typedef struct workspace {
-    CUdeviceptr queries, partials, finalists, arrivals;
+    CUdeviceptr queries, partials, mixed, finalists, arrivals;
 } workspace;
 
 typedef struct workspace_sizes {
-    size_t queries, partials, finalists, arrivals;
+    size_t queries, partials, mixed, finalists, arrivals;
 } workspace_sizes;
 
 typedef struct bucket {
@@ -31,8 +31,17 @@ typedef struct bucket {
     CUgraphExec replay;
 } bucket;
 
-/* In a pass of one row, a ternary matmul's launch may do the prepare before it, and a thin matmul after it. */
-typedef enum fusion { UNFUSED, ABSORBED, WITH_PREPARE, WITH_PREPARE_AND_THIN } fusion;
+/* In a pass of a few rows, a ternary matmul's launch may do the prepare before it, and a thin matmul after it. */
+typedef struct fusion {
+    uint32_t most_rows; /* 0 for an op that always has a launch to itself. */
+    uint32_t matmuls;   /* How many this op's launch does, or 0 if a neighbour's launch does this op. */
+} fusion;
+
+/* Where passes of up to `most_rows` rows keep a value, since that cannot be its storage. */
+typedef struct moved_value {
+    CUdeviceptr address;
+    uint32_t most_rows;
+} moved_value;
 
 struct sprig_executable {
     const sprig_program *program;
@@ -41,7 +50,7 @@ struct sprig_executable {
     CUdeviceptr *storages;
     op_constants *constants;
     fusion *fusions;    /* For each op. */
-    CUdeviceptr *moved; /* For each value, where a pass of one row keeps it if that cannot be its storage. */
+    moved_value *moved; /* For each value. */
     workspace work;
     bucket buckets[MOST_BUCKETS];
     uint32_t bucket_count;
@@ -54,12 +63,6 @@ struct sprig_executable {
 static inline const sprig_value *value_of(const sprig_executable *e, sprig_value_id id)
 {
     return SPRIG_AT(e->program->values, id);
-}
-
-/* How many matmuls, from op `index` on, its fused launch does. */
-static inline uint32_t fused_matmuls(const sprig_executable *e, uint32_t index)
-{
-    return e->fusions[index] == WITH_PREPARE_AND_THIN ? 2 : e->fusions[index] == WITH_PREPARE;
 }
 
 static inline size_t pages_offset(const sprig_program *program)
@@ -77,8 +80,11 @@ void choose_fusions(sprig_executable *e);
 /* True if `out`, a product of the launch at op `index`, shares its memory with another value of that launch. */
 bool clashes(const sprig_executable *e, uint32_t index, sprig_value_id out);
 
+/* prefetch.c: what the first launch of a matmul from op `index` on will read first, in a pass of `rows` rows. */
+upcoming_reads find_upcoming(const sprig_device *d, const sprig_executable *e, uint32_t index, uint32_t rows);
+
 /* launch.c, for a pass of up to `rows` rows. */
 void launch_op(sprig_device *d, const sprig_executable *e, uint32_t index, uint32_t rows);
-void grow_workspace(workspace_sizes *sizes, const sprig_executable *e, const sprig_op *op, uint32_t rows);
+void grow_workspace(workspace_sizes *sizes, sprig_device *d, const sprig_executable *e, uint32_t index, uint32_t rows);
 
 #endif

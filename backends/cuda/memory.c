@@ -79,7 +79,7 @@ static void take_storages(allocator *a)
             const sprig_value *v = value_of(a->e, id);
             if (v->buffer || v->storage != storage) continue;
             size_t rows = v->outputs_only ? p->max_outputs : p->max_rows;
-            size_t tiles = round_up(rows, WIDE_TOKENS) / TILE_TOKENS * divide_up(v->width, TILE_COLUMNS);
+            size_t tiles = round_up(rows, WIDE_TOKENS) / TILE_TOKENS * operand_tiles_across(v->width);
             bytes = larger(bytes, v->kind == SPRIG_VALUE_QUANTISED ? tiles * OPERAND_TILE_BYTES : 4 * rows * v->width);
             quantised |= v->kind == SPRIG_VALUE_QUANTISED;
         }
@@ -92,10 +92,12 @@ static void move_clashing_products(allocator *a)
 {
     sprig_executable *e = a->e;
     for (uint32_t index = 0; index < e->program->op_count; index++) {
-        for (uint32_t i = 0; i < fused_matmuls(e, index); i++) {
+        for (uint32_t i = 0; i < e->fusions[index].matmuls; i++) {
             const sprig_matmul_op *matmul = &SPRIG_AT(e->program->ops, index + i)->matmul;
-            for (const sprig_value_id *out = matmul->out; out < matmul->out + matmul->count; out++)
-                if (clashes(e, index, *out)) e->moved[*out] = take(a, value_of(e, *out)->width * sizeof(float), false);
+            for (const sprig_value_id *out = matmul->out; out < matmul->out + matmul->count; out++) {
+                size_t rows = e->fusions[index].most_rows, bytes = rows * value_of(e, *out)->width * sizeof(float);
+                if (clashes(e, index, *out)) e->moved[*out] = (moved_value){take(a, bytes, false), (uint32_t)rows};
+            }
         }
     }
 }
@@ -106,8 +108,8 @@ static void take_workspace(allocator *a)
     workspace_sizes sizes = {0};
     for (uint32_t i = 0; i < e->program->op_count; i++)
         for (uint32_t b = 0; b < e->bucket_count; b++)
-            grow_workspace(&sizes, e, SPRIG_AT(e->program->ops, i), e->buckets[b].rows);
-    e->work = (workspace){take(a, sizes.queries, false), take(a, sizes.partials, false),
+            grow_workspace(&sizes, a->d, e, i, e->buckets[b].rows);
+    e->work = (workspace){take(a, sizes.queries, false), take(a, sizes.partials, false), take(a, sizes.mixed, false),
                           take(a, sizes.finalists, false), take(a, sizes.arrivals, true)};
 }
 

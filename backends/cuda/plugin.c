@@ -67,7 +67,7 @@ static const sprig_backend backend = {
 
 const sprig_plugin *sprig_plugin_entry(void)
 {
-    static const char *const options[] = {"device", "prefetch", NULL};
+    static const char *const options[] = {"device", "prefetch", "overlap", NULL};
     static sprig_plugin plugin = {
         .size = sizeof plugin, .abi = SPRIG_ABI, .kind = SPRIG_BACKEND, .options = options, .table = &backend};
     if (!plugin.name) {

@@ -40,7 +40,7 @@ class Kernel:
     def most_loads_in_flight(self) -> int:
         """The longest run of global loads with no branch or tensor-core instruction among them."""
         runs = re.split(r"\b(?:BRA|[HI]MMA)\b", " ".join(self.code.values()))
-        return max(len(re.findall(r"\bLDG\.\S*CONSTANT", run)) for run in runs)
+        return max(len(re.findall(r"\bLDG\.", run)) for run in runs)
 
 
 def search_path(fatbin: Path) -> str:

@@ -8,6 +8,7 @@ from harness import BUILD, MODEL, SANITIZED, failure, report, slow, sprig
 
 EMULATED = ("--backend", "cuda-emulated")
 LAYERS, SMS = 24, 28
+MIXERS = ("delta_128", "attend")
 
 pytestmark = pytest.mark.skipif(not (BUILD / "lib" / "emulator").exists(), reason="the emulator was not built")
 full_size = pytest.mark.skipif(SANITIZED, reason="full-size weights are too slow in a sanitized build")
@@ -47,7 +48,7 @@ def test_a_plain_token_is_one_graph_and_one_wait(prompt_tokens, dry, tmp_path):
     assert all(events.count("graph") == 1 for events in rounds)
     names = [name for name, _ in launches(rounds[-1])]
     # Each layer has one mixer, so there is a layer's worth of launches from one to the next.
-    mixers = [i for i, name in enumerate(names) if name.startswith(("delta", "attend"))]
+    mixers = [i for i, name in enumerate(names) if name.startswith(MIXERS)]
     assert len(mixers) == LAYERS and max(after - before for before, after in pairwise(mixers)) <= 6
     assert len(names) == 131  # The figure in docs/cuda.md.
     assert_fills_the_card(rounds)
@@ -57,13 +58,13 @@ def test_a_plain_token_is_one_graph_and_one_wait(prompt_tokens, dry, tmp_path):
 def test_a_speculative_round_is_one_wait(dry, tmp_path):
     result, rounds = rounds_of_a_reply(dry, tmp_path, "--drafter", "mtp", "--draft-tokens", 3, "--prompt-tokens", 9)
     assert result["drafted"] > 3
-    passes = [sum(name.startswith("delta") for name, _ in launches(events)) / 18 for events in rounds]
+    passes = [sum(name == "delta_128" for name, _ in launches(events)) / 18 for events in rounds]
     # Closing waits for the drafter's upkeep after the last round.
     assert passes[:-1] == [1] * (len(rounds) - 1), "the host waited without a pass of the model"
     assert max(events.count("graph") for events in rounds) >= 4
     for events in rounds:
-        mixers = [i for i, (name, _) in enumerate(launches(events)) if name.startswith(("delta", "attend"))]
-        first = next((n for n, i in enumerate(mixers) if launches(events)[i][0].startswith("delta")), 0)
+        mixers = [i for i, (name, _) in enumerate(launches(events)) if name.startswith(MIXERS)]
+        first = next((n for n, i in enumerate(mixers) if launches(events)[i][0] == "delta_128"), 0)
         assert all(after - before <= 10 for before, after in pairwise(mixers[first : first + LAYERS]))
     assert_fills_the_card(rounds)
 
@@ -111,3 +112,13 @@ def test_a_driver_with_no_card():
 
 def test_the_emulator_is_never_picked_unasked():
     assert report("run", MODEL, "-p", "Hello", "-n", 1, env={"SPRIG_BACKEND": None})["backend"] != "cuda-emulated"
+
+
+@pytest.mark.parametrize(("asked", "newer"), [("true", True), ("true", False), ("false", True)])
+def test_launches_overlap_only_in_graphs_of_kernels_built_for_it(asked, newer, tmp_path):
+    env = {"CUDA_EMULATOR_OVERLAP": 1 if newer else None, "CUDA_EMULATOR_TRACE": tmp_path / "trace"}
+    words = ("--prompt-tokens", 2, "--new-tokens", 2, "--repeat", 1, "--set", f"backend.overlap={asked}")
+    sprig("bench", MODEL, "--drafter", "none", "--context", 64, "--set", "backend=cuda-emulated", *words, env=env)
+    kernels = [line.split() for line in (tmp_path / "trace").read_text().splitlines() if line.startswith("kernel")]
+    waiting = {words[1] for words in kernels if words[-1] != "overlaps"}
+    assert waiting == ({"read_through"} if asked == "true" and newer else {words[1] for words in kernels})

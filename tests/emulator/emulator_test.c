@@ -50,7 +50,8 @@ static void start(void)
 static CUresult launch(planted_bug bug, uint32_t grid_y, uint32_t threads)
 {
     reverse_args args = {in, out, bug};
-    return cuLaunchKernel(kernel, 1, grid_y, 1, threads, 1, 1, 0, stream, (void *[]){&args}, NULL);
+    const CUlaunchConfig config = {1, grid_y, 1, threads, 1, 1, 0, stream, NULL, 0};
+    return cuLaunchKernelEx(&config, kernel, (void *[]){&args}, NULL);
 }
 
 static CUresult read_back(void)
@@ -82,8 +83,9 @@ END_TEST
 static const struct {
     planted_bug bug;
     const char *words;
-} bugs[] = {{NO_BARRIER, "uninitialised"}, {NO_WAIT, "uninitialised"},     {RESULT_NOT_WRITTEN, "uninitialised"},
-            {MISALIGNED, "misaligned"},    {DIVERGENT_SHUFFLE, "diverge"}, {EARLY_EXIT, "never reach"}};
+} bugs[] = {{NO_BARRIER, "uninitialised"},  {NO_WAIT, "uninitialised"},        {RESULT_NOT_WRITTEN, "uninitialised"},
+            {MISALIGNED, "misaligned"},     {DIVERGENT_SHUFFLE, "diverge"},    {EARLY_EXIT, "never reach"},
+            {EARLY_READ, "does not await"}, {NEVER_AWAITS, "without awaiting"}};
 
 START_TEST(a_planted_bug_is_caught_in_both_orders)
 {

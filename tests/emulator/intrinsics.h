@@ -84,28 +84,37 @@ DEVICE float fminf_inline(float a, float b) { return a < b || b != b ? a : b; }
 #define fmaxf fmaxf_inline
 #define fminf fminf_inline
 
+DEVICE uint32_t uniform(uint32_t x) { return x; }
+DEVICE void await_inputs() { machine.running->has_inputs = true; }
 DEVICE void copy_async(void *to, const void *from) { machine_copy_async(to, from); }
 DEVICE void copy_async_wait() { machine_copy_wait(); }
 DEVICE void prefetch_l2(const void *from) { (void)*static_cast<const volatile char *>(from); }
 /* clang-format on */
 
-template <typename T> DEVICE T load(const void *from)
+DEVICE void prefetch_span(const void *from, uint32_t bytes)
 {
-    if ((uintptr_t)from % sizeof(T)) machine_refuse_misaligned();
+    if (((uintptr_t)from | bytes) % 16) machine_refuse_access();
+    prefetch_l2(from);
+    prefetch_l2(static_cast<const char *>(from) + bytes - 1);
+}
+
+template <typename T> DEVICE T __ldg(const T *from)
+{
+    if ((uintptr_t)from % sizeof(T)) machine_refuse_access();
     T value;
     if constexpr (sizeof(T) == 16) { /* In one piece, which a sanitizer checks once. */
         typedef decltype(value.x) whole __attribute__((vector_size(16)));
-        whole v = *static_cast<const whole *>(from);
+        whole v = *reinterpret_cast<const whole *>(from);
         value = {v[0], v[1], v[2], v[3]};
     } else {
-        value = *static_cast<const T *>(from);
+        value = *from;
     }
     return value;
 }
 
 template <typename T> DEVICE void store(void *to, T value)
 {
-    if ((uintptr_t)to % sizeof(T)) machine_refuse_misaligned();
+    if ((uintptr_t)to % sizeof(T) || !machine.running->has_inputs) machine_refuse_access();
     if constexpr (sizeof(T) == 16) {
         typedef decltype(value.x) whole __attribute__((vector_size(16)));
         *static_cast<whole *>(to) = whole{value.x, value.y, value.z, value.w};
@@ -114,12 +123,16 @@ template <typename T> DEVICE void store(void *to, T value)
     }
 }
 
-template <typename T> DEVICE T __ldg(const T *from)
+template <typename T> DEVICE T load(const void *from)
+{
+    if (!machine.running->has_inputs) machine_refuse_access();
+    return __ldg(static_cast<const T *>(from));
+}
+
+template <typename T> DEVICE T __ldcg(const T *from)
 {
     return load<T>(from);
 }
-
-#define __ldcg __ldg
 
 DEVICE uint4 load_streaming(const void *from)
 {
@@ -181,6 +194,28 @@ template <int N> DEVICE void shuffle_xor(float (&theirs)[N], const float (&mine)
     UNROLL
     for (int i = 0; i < N; i++)
         theirs[i] = get<float>(&machine.shuffled[i][(this_thread() ^ mask) % LANES]);
+}
+
+template <typename T, typename JOIN> DEVICE T reduce_over_warp(T x, JOIN join)
+{
+    typedef T words __attribute__((vector_size(16)));
+    put(&machine.offered[0][this_thread() % LANES], x);
+    MACHINE_JOIN(REQUEST(STEP_SHUFFLE, 1, 0));
+    words all = get<words>(machine.shuffled[0]);
+    UNROLL
+    for (int i = 4; i < LANES; i += 4)
+        all = join(all, get<words>(machine.shuffled[0] + i));
+    return join(join(all[0], all[1]), join(all[2], all[3]));
+}
+
+DEVICE uint32_t max_over_warp(uint32_t x)
+{
+    return reduce_over_warp(x, [](auto a, auto b) { return a > b ? a : b; });
+}
+
+DEVICE int sum_over_warp(int x)
+{
+    return reduce_over_warp(x, [](auto a, auto b) { return a + b; });
 }
 
 template <machine_step STEP, typename T, int M, int K>

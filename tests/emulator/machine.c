@@ -30,7 +30,9 @@ static void complain(const char *why)
 static void live(void)
 {
     for (;;) {
+        machine.running->has_inputs = false;
         running->run(running_argument);
+        if (!machine.running->has_inputs) complain("ends without awaiting its inputs");
         if (machine.running->copy_count) complain("ends without waiting for an asynchronous copy");
         MACHINE_JOIN(STEP_EXIT);
     }
@@ -123,9 +125,9 @@ void machine_claim_shared(void *memory, size_t bytes)
     if ((shared_bytes += bytes) > MOST_SHARED_BYTES) complain("uses more than 48 KB of shared memory");
 }
 
-void machine_refuse_misaligned(void)
+void machine_refuse_access(void)
 {
-    complain("makes a misaligned access");
+    complain(machine.running->has_inputs ? "makes a misaligned access" : "does not await its inputs first");
     for (;;)
         MACHINE_JOIN(STEP_EXIT);
 }
@@ -134,7 +136,7 @@ void machine_refuse_misaligned(void)
 void machine_copy_async(void *to, const void *from)
 {
     fiber *self = machine.running;
-    if (((uintptr_t)to | (uintptr_t)from) % COPY_BYTES) machine_refuse_misaligned();
+    if (((uintptr_t)to | (uintptr_t)from) % COPY_BYTES || !self->has_inputs) machine_refuse_access();
     if (self->copy_count == MOST_COPIES) complain("has too many asynchronous copies under way");
     if (fault) return;
     poison(to, COPY_BYTES);

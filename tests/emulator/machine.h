@@ -40,7 +40,7 @@ typedef enum machine_step {
 /* The low byte of a request is the step. A shuffle has `down` values, and an mma `down` x `across` fragments of A. */
 #define REQUEST(step, down, across) ((step) | (down) << 8 | (across) << 16)
 
-enum { MOST_DOWN = 2, MOST_ACROSS = 4, MOST_SHUFFLED = 8 };
+enum { MOST_DOWN = 2, MOST_ACROSS = 4, MOST_SHUFFLED = 16 };
 
 /* c[m] += a[m][k] x b[k], lane by lane. */
 typedef struct mma_operands {
@@ -53,6 +53,7 @@ typedef struct fiber {
     void (*resume)(void);
     struct fiber *next; /* The next lane, or the scheduler. */
     uint32_t request, thread, copy_count;
+    bool has_inputs; /* It has called await_inputs. */
 } fiber;
 
 typedef struct machine_state {
@@ -90,8 +91,8 @@ void machine_register(machine_kernel *kernel);
 void machine_claim_shared(void *memory, size_t bytes);
 void machine_copy_async(void *to, const void *from);
 void machine_copy_wait(void);
-/* Ends the launch. */
-__attribute__((noreturn, cold)) void machine_refuse_misaligned(void);
+/* Ends the launch, for an access that is misaligned or that comes before await_inputs. */
+__attribute__((noreturn, cold)) void machine_refuse_access(void);
 
 /* For the driver. Returns NULL, or what the kernel did wrong. */
 const char *machine_launch(const machine_kernel *kernel, extent grid, uint32_t threads, const void *argument,

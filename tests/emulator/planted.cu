@@ -5,6 +5,8 @@ KERNEL(reverse, reverse_args, PLANTED_THREADS, 1)
 {
     SHARED(uint4, staged, [PLANTED_THREADS]);
     const char *from = a.in + 16 * (threadIdx.x + (a.bug == READ_PAST_THE_END)) + 4 * (a.bug == MISALIGNED);
+    if (a.bug == NEVER_AWAITS) return;
+    if (a.bug != EARLY_READ) await_inputs();
     copy_async(staged + threadIdx.x, from);
     if (a.bug != NO_WAIT) copy_async_wait();
     float mine[1] = {1}, theirs[1];

@@ -11,6 +11,8 @@ typedef enum planted_bug {
     MISALIGNED,
     DIVERGENT_SHUFFLE,
     EARLY_EXIT,
+    EARLY_READ,
+    NEVER_AWAITS,
     READ_PAST_THE_END
 } planted_bug;
 

@@ -47,6 +47,7 @@ CUresult cuInit(unsigned flags)
     const char *order = getenv("CUDA_EMULATOR_ORDER"), *megabytes = getenv("CUDA_EMULATOR_MEMORY");
     const char *path = getenv("CUDA_EMULATOR_TRACE");
     emulated.backwards = order && strcmp(order, "backwards") == 0;
+    emulated.architecture = getenv("CUDA_EMULATOR_OVERLAP") ? 90 : 80;
     emulated.dry = getenv("CUDA_EMULATOR_DRY") != NULL;
     emulated.memory_bytes = (megabytes ? strtoull(megabytes, NULL, 10) : 12000) * 1000000;
     if (!__builtin_cpu_supports("avx2")) return refuse("the emulator needs a CPU with AVX2");
@@ -137,6 +138,12 @@ CUresult cuModuleUnload(CUmodule module)
     TRY(need_no_capture(__func__));
     live_objects--;
     return module ? 0 : refuse("there is no module");
+}
+
+CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfunction function)
+{
+    *value = emulated.architecture;
+    return function && attribute == DRIVER_PTX_VERSION ? need_context() : refuse("that attribute is not imitated");
 }
 
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name)

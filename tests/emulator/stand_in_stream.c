@@ -15,7 +15,7 @@ typedef struct command {
     size_t bytes;
     extent grid;
     uint32_t threads;
-    unsigned char value;
+    unsigned char value; /* To fill with, or 1 for a launch that may overlap. */
     _Alignas(16) char argument[];
 } command;
 
@@ -76,7 +76,8 @@ static size_t clear(command_list *list)
 static CUresult run_kernel(const command *c)
 {
     const machine_kernel *kernel = c->from;
-    trace("kernel %s %u %u", kernel->name, c->grid.x * c->grid.y * c->grid.z, c->threads);
+    trace("kernel %s %u %u%s", kernel->name, c->grid.x * c->grid.y * c->grid.z, c->threads,
+          c->value ? " overlaps" : "");
     const char *fault =
         emulated.dry ? NULL : machine_launch(kernel, c->grid, c->threads, c->argument, emulated.backwards);
     return fault ? refuse("kernel %s %s", kernel->name, fault) : 0;
@@ -183,12 +184,16 @@ CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUst
     return enqueue(stream, &(command){.kind = FILL, .to = to, .value = value, .bytes = bytes}, NULL);
 }
 
-CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
-                        unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream, void **arguments,
-                        void **extra)
+CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **arguments, void **extra)
 {
     const machine_kernel *kernel = (const machine_kernel *)function;
-    if (block_y != 1 || block_z != 1 || block_x % LANES || shared_bytes || extra)
+    unsigned grid_x = config->gridDimX, grid_y = config->gridDimY, grid_z = config->gridDimZ;
+    unsigned block_x = config->blockDimX;
+    if (config->numAttrs && (config->numAttrs > 1 || config->attrs->id != DRIVER_MAY_OVERLAP))
+        return refuse("kernel %s: that attribute is not imitated", kernel->name);
+    if (config->numAttrs && emulated.architecture < 90)
+        return refuse("kernel %s was built for a card that cannot overlap launches", kernel->name);
+    if (config->blockDimY != 1 || config->blockDimZ != 1 || block_x % LANES || config->sharedMemBytes || extra)
         return refuse("kernel %s: only rows of whole warps with static shared memory are imitated", kernel->name);
     if (!block_x || block_x > kernel->most_threads || block_x > MOST_THREADS)
         return refuse("kernel %s cannot have %u threads in a block", kernel->name, block_x);
@@ -198,7 +203,8 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
         return refuse("kernel %s has too large an argument", kernel->name);
     command launch = {.kind = LAUNCH, .from = kernel, .bytes = kernel->argument_bytes, .threads = block_x};
     launch.grid = (extent){grid_x, grid_y, grid_z};
-    return enqueue(stream, &launch, arguments[0]);
+    launch.value = (unsigned char)config->numAttrs;
+    return enqueue(config->hStream, &launch, arguments[0]);
 }
 
 CUresult cuStreamBeginCapture_v2(CUstream stream, CUstreamCaptureMode mode)

@@ -29,55 +29,68 @@ DEVICE uint32_t kv_scale_offset(const attention_args &a, uint32_t position, uint
     return a.groups * KV_GROUP_VALUES + 4 * (group * KV_TILE_ROWS + position);
 }
 
-/* This thread's value of a head, normalised and turned. */
-DEVICE float place(const attention_args &a, const float *head, const float *gains, uint32_t position)
+/* What placing does to this thread's value of a head, which is known before the head is. */
+struct placing {
+    uint32_t partner;
+    float gain, partner_gain, cosine, sine;
+};
+
+DEVICE placing plan_placing(const attention_args &a, const float *gains, uint32_t position)
 {
     uint32_t i = threadIdx.x, half = a.rotary_width / 2;
-    bool inside = i < a.width, turns = i < a.rotary_width;
-    uint32_t other = i < half ? i + half : i - half;
-    float x = inside ? fetch<float>(head + i) : 0, partner = turns ? fetch<float>(head + other) : 0;
-    float frequency = turns ? fetch<float>(a.frequencies + min(i, other)) : 0;
-    if (gains) {
-        float gain = inside ? fetch<float>(gains + i) : 0, partner_gain = turns ? fetch<float>(gains + other) : 0;
-        float scale = rsqrtf(sum_over_block(x * x) / (float)a.width + a.epsilon);
-        x *= gain * scale;
-        partner *= partner_gain * scale;
-    }
-    if (!turns) return x;
+    bool turns = i < a.rotary_width;
+    placing p = {!turns ? i : i < half ? i + half : i - half, 1, 1, 1, 0};
+    if (gains && i < a.width) p.gain = fetch<float>(gains + i), p.partner_gain = fetch<float>(gains + p.partner);
+    if (!turns) return p;
     /* Angles reach millions of radians, which a float cannot reduce. */
-    double circles = (double)((float)position * frequency) * 0.15915494309189535;
-    float sine, cosine;
-    sincospif(2 * (float)(circles - rint(circles)), &sine, &cosine);
-    return fmaf(x, cosine, (i < half ? -partner : partner) * sine);
+    double circles = (double)((float)position * fetch<float>(a.frequencies + min(i, p.partner))) * 0.15915494309189535;
+    sincospif(2 * (float)(circles - rint(circles)), &p.sine, &p.cosine);
+    if (i < half) p.sine = -p.sine;
+    return p;
+}
+
+/* This thread's value of a head, normalised and turned. */
+DEVICE float place(const attention_args &a, const float *head, bool has_gains, placing p)
+{
+    bool inside = threadIdx.x < a.width;
+    float x = inside ? load<float>(head + threadIdx.x) : 0, partner = inside ? load<float>(head + p.partner) : 0;
+    if (has_gains) {
+        float scale = rsqrtf(sum_over_block(x * x) / (float)a.width + a.epsilon);
+        x *= p.gain * scale;
+        partner *= p.partner_gain * scale;
+    }
+    return threadIdx.x < a.rotary_width ? fmaf(x, p.cosine, partner * p.sine) : x;
 }
 
 /* A block for each row and each key, value or query head, in that order, with a thread for each value. */
 KERNEL(append, attention_args, SPRIG_MAX_HEAD_WIDTH, 1)
 {
-    uint32_t index = 0, i = threadIdx.x;
-    while (blockIdx.y - a.pass.segments[index].first_row >= a.pass.segments[index].rows)
-        if (++index == a.pass.most_segments) return;
-    const pass_segment s = a.pass.segments[index];
+    pass_segment s;
+    if (!find_segment(s, a.pass, blockIdx.y)) return await_inputs();
+    uint32_t i = threadIdx.x;
     uint32_t position = s.position + blockIdx.y - s.first_row, in_tile = position % KV_TILE_ROWS;
     bool is_query = blockIdx.x >= 2 * a.kv_heads, is_key = blockIdx.x < a.kv_heads;
     uint32_t kv_head = blockIdx.x % a.kv_heads;
     size_t head = is_query ? (size_t)blockIdx.y * a.heads + blockIdx.x - 2 * a.kv_heads
                            : (size_t)blockIdx.y * a.kv_heads + kv_head;
     uint8_t *half = kv_tile(a, s, kv_head, position / KV_TILE_ROWS) + (is_key ? 0 : a.half_bytes);
+    const float *gains = is_key ? a.key_gains : is_query ? a.query_gains : nullptr;
+    const placing p = plan_placing(a, gains, position);
+    await_inputs();
 
     float x = 0;
     if (is_query || is_key)
-        x = place(a, (is_key ? a.key : a.query) + head * a.width, is_key ? a.key_gains : a.query_gains, position);
+        x = place(a, (is_key ? a.key : a.query) + head * a.width, gains != nullptr, p);
     else if (i < a.width)
-        x = fminf(fmaxf(fetch<float>(a.value + head * a.width + i), -1e38F), 1e38F);
+        x = fminf(fmaxf(load<float>(a.value + head * a.width + i), -1e38F), 1e38F);
 
     uint32_t at = is_key ? key_index(in_tile, i) : value_index(in_tile, i);
     if (is_query) {
         a.queries[head * blockDim.x + i] = (uint16_t)pack_bf16(x, 0);
     } else if (a.is_int8) {
         float largest = max_across<WARP>(fabsf(x));
-        half[at] = (uint8_t)quantise(x, largest);
-        if (lane() == 0) store(half + kv_scale_offset(a, in_tile, warp()), largest / 127);
+        half[at] = (uint8_t)nearest_code(x * quantising_factor(largest));
+        if (lane() == 0) store(half + kv_scale_offset(a, in_tile, warp()), quantised_scale(largest));
     } else {
         store(half + 2 * at, (uint16_t)pack_bf16(x, 0));
     }

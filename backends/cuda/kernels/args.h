@@ -16,7 +16,7 @@
     X(embed) X(prepare) X(prepare_unaligned) X(join) X(gather) X(pick) X(read_through) \
     X(matmul_ternary) X(matmul_ternary_wide) X(matmul_integer) X(matmul_integer_wide) \
     X(matmul_float) X(matmul_float_wide) X(matmul_thin) X(matmul_thin_wide) X(matmul_fused) \
-    X(delta_128) X(delta_256) X(append) \
+    X(delta_mix_128) X(delta_mix_256) X(delta_128) X(delta_256) X(append) \
     X(attend_bf16) X(attend_bf16_wide) X(attend_bf16_512) X(attend_int8) X(attend_int8_wide) X(attend_int8_512)
 /* clang-format on */
 
@@ -38,20 +38,32 @@ enum {
     TOTALS_BYTES = 8 * TILE_TOKENS,
     OPERAND_TILE_BYTES = PLANE_BYTES + 5 * TOTALS_BYTES,
 
-    SLICES = 4, /* Every matmul sums this many runs of columns apart, and then adds them in order. */
-    SLICE_THREADS = SLICES * WARP,
+    /* Outside the tensor cores, a warp holds a chunk of a row: four values of each of its tiles in every lane. */
+    CHUNK_TILES = 4,
+    CHUNK_COLUMNS = CHUNK_TILES * TILE_COLUMNS,
+    MOST_WARPS = 16,
+    MOST_THREADS_IN_BLOCK = MOST_WARPS * WARP,
+
+    /* Every matmul sums runs of columns apart, and then adds them in order. A run is a chunk of a ternary or a thin
+     * matrix, a tile of another integer one, and a quarter of a float one. */
+    LEAST_MATMUL_WARPS = 4,
+    FLOAT_RUNS = LEAST_MATMUL_WARPS,
     WIDE_TOKENS = 64,
     FLOAT_WIDE_TOKENS = 32,
-    THIN_WIDE_ROWS = 8,
-    FUSED_THREADS = 512,
-    MOST_FUSED_COLUMNS = 3 * 4 * FUSED_THREADS, /* A block would take longer over a wider row than a launch does. */
+    THIN_WIDE_ROWS = 4,
+    FUSED_ROUNDS = 2, /* Of a chunk for each warp. A block would take longer over more than a launch does. */
+    MOST_FUSED_CHUNKS = FUSED_ROUNDS * MOST_WARPS,
+    FUSED_SUMS =
+        4 * MOST_FUSED_CHUNKS, /* Shared memory holds a tile's rows for this many pairs of a run and a token. */
+    MOST_FUSED_THIN_ROWS = 8,  /* For each block. */
 
-    LEAST_ROW_CHUNK = 512, /* Values that a block of `embed` or `prepare` takes, four to a thread. */
     COPY_THREADS = 256,
+    MOST_SPANS = 8,
 
     DELTA_THREADS = 128,
-    DELTA_COLUMNS = 32, /* Of one head's state, in a block. */
-    TAP_RUN = 4,        /* Convolutions get leading zeros up to a multiple of this. */
+    DELTA_COLUMNS = 32,                    /* Of one head's state, in a block. */
+    LOG_BLOCK_COLUMNS = 4 * DELTA_THREADS, /* Of a log, in one of the further blocks that only write it. */
+    TAP_RUN = 4,                           /* Convolutions get leading zeros up to a multiple of this. */
 
     ATTEND_THREADS = 128,
     KV_TILE_ROWS = 32,
@@ -65,6 +77,33 @@ enum {
 BOTH_SIDES uint32_t divide_up(uint32_t count, uint32_t unit)
 {
     return (count + unit - 1) / unit;
+}
+
+/* Division takes a card some twenty instructions. This takes two, while the dividend times `value` is under 2^31. */
+typedef struct divisor {
+    uint32_t value, reciprocal;
+} divisor;
+
+BOTH_SIDES divisor divisor_of(uint32_t value)
+{
+    divisor d = {value, 0x80000000U / value + 1};
+    return d;
+}
+
+BOTH_SIDES uint32_t quotient(uint32_t dividend, divisor d)
+{
+    return (uint32_t)((uint64_t)(2 * dividend) * d.reciprocal >> 32);
+}
+
+BOTH_SIDES uint32_t rest_of(uint32_t dividend, divisor d)
+{
+    return dividend - quotient(dividend, d) * d.value;
+}
+
+/* An operand's rows are padded with zeros to whole chunks. */
+BOTH_SIDES uint32_t operand_tiles_across(uint32_t width)
+{
+    return divide_up(width, CHUNK_COLUMNS) * CHUNK_TILES;
 }
 
 /* Where a plane keeps a column of one of its 8 rows: lane 4 * row + t finds its fragments in two 16-byte loads. */
@@ -104,6 +143,15 @@ typedef struct matrix {
     uint32_t type, scale_type, has_offset, group;
 } matrix;
 
+/* What a later launch will read first, which this one sends for while memory would idle. */
+typedef struct upcoming_reads {
+    uint32_t count;
+    struct {
+        const void *from;
+        uint32_t bytes;
+    } spans[MOST_SPANS];
+} upcoming_reads;
+
 typedef struct embed_args {
     row_count rows;
     const int32_t *tokens;
@@ -113,17 +161,18 @@ typedef struct embed_args {
     uint32_t hadamard;
 } embed_args;
 
+/* The two common norms need no second look at their inputs. */
+typedef enum norm_kind { NORM_NONE, NORM_OF_TILES, NORM_OF_ROW, NORM_OF_ANY_RUN } norm_kind;
+
 typedef struct prepare_args {
     row_count rows;
     const float *in, *residual, *gate, *gains;
     const int8_t *signs;
     float *sum, *plain;
     void *operand;
-    uint32_t width, norm_width, gate_kind, hadamard, group;
+    uint32_t width, norm_kind, norm_width, gate_kind, hadamard, group;
     float epsilon;
-    /* Memory would idle through a narrow pass's prepare, so spare blocks send for the next matmul's first bytes. */
-    const uint8_t *upcoming;
-    uint32_t upcoming_bytes;
+    upcoming_reads upcoming;
 } prepare_args;
 
 typedef struct join_args {
@@ -154,12 +203,14 @@ typedef struct matmul_args {
     product products[SPRIG_MAX_PRODUCTS];
 } matmul_args;
 
-/* Ternary products, and then thin ones. Their `first_block` counts jobs. */
+/* Here `first_block` counts the ternary products' tiles of rows, and the thin products' rows. */
 typedef struct fused_args {
     prepare_args prepare;
-    uint32_t count, jobs;
-    uint32_t prefetch_bytes; /* For each warp. */
-    product products[2 * SPRIG_MAX_PRODUCTS];
+    uint32_t count, row_tiles, thin_count, thin_rows;
+    divisor chunks, most_tokens, blocks;
+    uint32_t round_chunks; /* How many warps prepare at once: those of whole rows if they fit, as norms need. */
+    uint32_t batch;        /* The tiles of rows whose sums shared memory holds. */
+    product products[SPRIG_MAX_PRODUCTS], thin[SPRIG_MAX_PRODUCTS];
 } fused_args;
 
 /* A slot's layer is its state, in the order of the kernel's registers, and then two logs. A log's rows hold qkv, alpha
@@ -170,10 +221,17 @@ typedef struct delta_args {
     const float *conv; /* taps x channels */
     const float *decay, *bias;
     float *out, *layer; /* The layer in slot 0. */
+    float *mixed;       /* In a wide pass, what delta_mix made of each row. */
     uint64_t slot_floats, state_floats, log_floats;
     uint32_t key_heads, value_heads, width, taps, tiled;
     float epsilon;
 } delta_args;
+
+/* A mixed row holds every head of q, k and v, padded to the kernel's width, and then each value head's two gates. */
+BOTH_SIDES uint32_t mixed_floats(uint32_t key_heads, uint32_t value_heads, uint32_t padded_width)
+{
+    return (2 * key_heads + value_heads) * padded_width + 4 * value_heads;
+}
 
 /* A KV tile is KV_TILE_ROWS positions of one head: a half for keys, then one for values. In an int8 cache, each half
  * ends with a float scale for every group of 32 values and position. A new cache is zero, and values are stored

@@ -60,10 +60,10 @@ DEVICE uint32_t first_tile_of(const attention_args &a, const query_block &b, uin
 }
 
 /* Eight values of the cache. They are loaded well before they are widened. */
-template <bool INT8> DEVICE uint4 fetch_cached(const uint8_t *half, uint32_t index)
+template <bool INT8> DEVICE uint4 load_cached(const uint8_t *half, uint32_t index)
 {
     if (!INT8) return load_streaming(half + 2 * index);
-    uint2 codes = fetch<uint2>(half + index);
+    uint2 codes = load<uint2>(half + index);
     return make_uint4(codes.x, codes.y, 0, 0);
 }
 
@@ -124,12 +124,15 @@ DEVICE uint32_t score_index(int r, uint32_t position)
     return (quad() + 8 * r) * KV_TILE_ROWS + (position ^ (quad() % 4 * 8 + quad() % 2 * 4));
 }
 
-/* In 16 bytes. The padding keeps neighbouring queries in different banks. */
-template <int GROUPS> constexpr int QUERY_STRIDE = 16 * GROUPS + 4;
+/* Queries are staged as fragments, lane after lane. */
+template <int M> DEVICE uint32_t query_fragment(uint32_t group, uint32_t m, uint32_t half)
+{
+    return ((group * M + m) * 2 + half) * WARP + lane();
+}
 
 /* Takes groups COUNT at a time while there are that many left. A branch among the loads would make each wait for the
  * one before. */
-template <bool INT8, int COUNT, int GROUPS, int M>
+template <bool INT8, int COUNT, int M>
 DEVICE void score_groups(float (&c)[2][M][4], uint32_t &group, const attention_args &a, const uint4 *queries,
                          const uint8_t *keys)
 {
@@ -140,16 +143,16 @@ DEVICE void score_groups(float (&c)[2][M][4], uint32_t &group, const attention_a
         float scales[COUNT];
         UNROLL
         for (uint32_t i = 0; i < COUNT; i++) {
-            cached[i] = fetch_cached<INT8>(keys, (group + i) * KV_GROUP_VALUES + key_index(position, 8 * member()));
-            scales[i] = INT8 ? fetch<float>(keys + kv_scale_offset(a, position, group + i)) : 0;
+            cached[i] = load_cached<INT8>(keys, (group + i) * KV_GROUP_VALUES + key_index(position, 8 * member()));
+            scales[i] = INT8 ? load<float>(keys + kv_scale_offset(a, position, group + i)) : 0;
         }
         UNROLL
         for (uint32_t i = 0; i < COUNT; i++) {
-            uint4 rows[2 * M];
+            uint4 fragments[M][2];
             UNROLL
-            for (int r = 0; r < 2 * M; r++)
-                rows[r] = queries[(quad() + 8 * r) * QUERY_STRIDE<GROUPS> + 4 * (group + i) + member()];
-            mma_bf16_32(c[i % 2], rows, widen<INT8, 0>(cached[i], scales + i));
+            for (int j = 0; j < 2 * M; j++)
+                fragments[j / 2][j % 2] = queries[query_fragment<M>(group + i, j / 2, j % 2)];
+            mma_bf16_32(c[i % 2], fragments, widen<INT8, 0>(cached[i], scales + i));
         }
     }
 }
@@ -160,9 +163,9 @@ DEVICE void score_tile(float *scores, const attention_args &a, const uint4 *quer
     float c[2][M][4] = {};
     uint32_t group = 0;
     constexpr int MOST = M * GROUPS > 2 ? 4 : 8; /* As many as there are registers for. */
-    score_groups<INT8, MOST, GROUPS>(c, group, a, queries, keys);
-    score_groups<INT8, 2, GROUPS>(c, group, a, queries, keys);
-    score_groups<INT8, 1, GROUPS>(c, group, a, queries, keys);
+    score_groups<INT8, MOST>(c, group, a, queries, keys);
+    score_groups<INT8, 2>(c, group, a, queries, keys);
+    score_groups<INT8, 1>(c, group, a, queries, keys);
     UNROLL
     for (int r = 0; r < 2 * M; r++) {
         const float *even = c[0][r / 2] + r % 2 * 2, *odd = c[1][r / 2] + r % 2 * 2;
@@ -206,10 +209,10 @@ DEVICE void sum_tile(attended<M, GROUPS> &y, const attention_args &a, const floa
         UNROLL
         for (int j = 0; j < IN_FLIGHT; j++) {
             uint32_t present = min(summed_group(first + j), a.groups - 1);
-            cached[j] = fetch_cached<INT8>(values, value_index(8 * member(), 32 * present + j % 4 * 8 + quad()));
+            cached[j] = load_cached<INT8>(values, value_index(8 * member(), 32 * present + j % 4 * 8 + quad()));
             if (INT8 && j % 4 < 2)
                 unpack(scales[j / 4] + j % 4 * 4,
-                       fetch<float4>(values + kv_scale_offset(a, 8 * member() + j % 4 * 4, present)));
+                       load<float4>(values + kv_scale_offset(a, 8 * member() + j % 4 * 4, present)));
         }
         UNROLL
         for (int r = 0; r < 2 * M; r++)
@@ -235,21 +238,28 @@ struct staged_queries {
     const visible *seen;
 };
 
+DEVICE void prefetch_tile(const attention_args &a, const uint8_t *keys)
+{
+    prefetch_share(keys, 2 * a.half_bytes, warp(), ATTEND_THREADS / WARP);
+}
+
 /* `turn` counts the block's tiles, whose scores go to two places by turns, so that a tile needs one barrier. */
 template <bool INT8, int M, int GROUPS>
 DEVICE void attend_split(attended<M, GROUPS> &y, const attention_args &a, const query_block &b, staged_queries queries,
                          uint32_t split, uint32_t &turn)
 {
     SHARED(float, scores, [2][M * QUERY_TILE * KV_TILE_ROWS]);
+    uint32_t tile = first_tile_of(a, b, split);
+    const uint8_t *keys = kv_tile(a, b.s, b.kv_head, tile);
     NO_UNROLL
-    for (uint32_t tile = first_tile_of(a, b, split); tile < b.end_tile; tile += a.splits, turn++) {
-        const uint8_t *keys = kv_tile(a, b.s, b.kv_head, tile), *values = keys + a.half_bytes;
-        NO_UNROLL
-        for (uint32_t at = 64 * threadIdx.x; at < a.half_bytes; at += 64 * ATTEND_THREADS)
-            prefetch_l2(values + at);
+    for (; tile < b.end_tile; tile += a.splits, turn++) {
+        bool is_last = tile + a.splits >= b.end_tile;
+        const uint8_t *next = kv_tile(a, b.s, b.kv_head, is_last ? tile : tile + a.splits);
         score_tile<INT8, M, GROUPS>(scores[turn % 2], a, queries.values, keys);
+        if (!is_last) prefetch_tile(a, next);
         __syncthreads();
-        if (warp() < a.groups) sum_tile<INT8>(y, a, scores[turn % 2], values, tile, queries.seen);
+        if (warp() < a.groups) sum_tile<INT8>(y, a, scores[turn % 2], keys + a.half_bytes, tile, queries.seen);
+        keys = next;
     }
     UNROLL
     for (int r = 0; r < 2 * M; r++)
@@ -258,17 +268,24 @@ DEVICE void attend_split(attended<M, GROUPS> &y, const attention_args &a, const 
 
 template <int M, int GROUPS> DEVICE staged_queries stage_queries(const attention_args &a, const query_block &b)
 {
-    SHARED(uint4, queries, [M * QUERY_TILE * QUERY_STRIDE<GROUPS>]);
+    SHARED(uint4, queries, [4 * GROUPS * M * 2 * WARP]);
     SHARED(visible, seen, [M * QUERY_TILE]);
-    NO_UNROLL
-    for (uint32_t query = threadIdx.x / 8; query < M * QUERY_TILE; query += ATTEND_THREADS / 8) {
-        const uint16_t *from = a.queries + head_of(a, b, min(query, b.count - 1)) * 32 * a.groups;
-        NO_UNROLL
-        for (uint32_t i = threadIdx.x % 8; i < 4 * a.groups; i += 8)
-            copy_async(queries + query * QUERY_STRIDE<GROUPS> + i, from + 8 * i);
+    uint4 rows[GROUPS][2 * M];
+    UNROLL
+    for (int r = 0; r < 2 * M; r++) {
+        const uint16_t *from = a.queries + head_of(a, b, min(quad() + 8 * r, b.count - 1)) * 32 * a.groups;
+        UNROLL
+        for (int i = 0; i < GROUPS; i++)
+            rows[i][r] = load<uint4>(from + 32 * min(warp() + 4 * i, a.groups - 1) + 8 * member());
     }
     if (threadIdx.x < M * QUERY_TILE) seen[threadIdx.x] = seen_by(a, b, threadIdx.x);
-    copy_async_wait();
+    UNROLL
+    for (int i = 0; i < GROUPS * M; i++) {
+        uint4 fragments[2];
+        interleave(fragments, rows[i / M][i % M * 2], rows[i / M][i % M * 2 + 1]);
+        queries[query_fragment<M>(warp() + i / M * 4, i % M, 0)] = fragments[0];
+        queries[query_fragment<M>(warp() + i / M * 4, i % M, 1)] = fragments[1];
+    }
     __syncthreads();
     return {queries, seen};
 }
@@ -277,7 +294,9 @@ template <int M, int GROUPS> DEVICE staged_queries stage_queries(const attention
 template <bool INT8, int M, int GROUPS> DEVICE void attend_whole(const attention_args &a)
 {
     query_block b;
-    if (!find_queries(b, a, M * QUERY_TILE)) return;
+    bool has_queries = find_queries(b, a, M * QUERY_TILE);
+    await_inputs();
+    if (!has_queries) return;
     staged_queries queries = stage_queries<M, GROUPS>(a, b);
     attended<M, GROUPS> total;
     NO_UNROLL
@@ -310,12 +329,12 @@ template <bool INT8, int M, int GROUPS> DEVICE void attend_whole(const attention
 DEVICE void merge_partials(const attention_args &a, const query_block &b, const float *partials, uint32_t had_tiles,
                            uint32_t query, uint32_t at)
 {
-    constexpr uint32_t IN_FLIGHT = 8;
+    constexpr uint32_t IN_FLIGHT = 16;
     uint32_t stride = partial_floats(a.groups);
     softmax total;
     float sums[4] = {0, 0, 0, 0};
     NO_UNROLL
-    for (uint32_t first = 0; first < a.splits; first += IN_FLIGHT) {
+    for (uint32_t first = 0; first < a.splits && had_tiles >> first; first += IN_FLIGHT) {
         float4 theirs[IN_FLIGHT];
         float2 rows[IN_FLIGHT];
         UNROLL
@@ -346,7 +365,9 @@ template <bool INT8> DEVICE void attend_in_splits(const attention_args &a)
 {
     constexpr int GROUPS = 2;
     query_block b;
-    if (!find_queries(b, a, QUERY_TILE) || first_tile_of(a, b, blockIdx.z) >= b.end_tile) return;
+    if (!find_queries(b, a, QUERY_TILE) || first_tile_of(a, b, blockIdx.z) >= b.end_tile) return await_inputs();
+    prefetch_tile(a, kv_tile(a, b.s, b.kv_head, first_tile_of(a, b, blockIdx.z)));
+    await_inputs();
     attended<1, GROUPS> y;
     uint32_t turn = 0, stride = partial_floats(a.groups), index = blockIdx.x * gridDim.y + blockIdx.y;
     attend_split<INT8>(y, a, b, stage_queries<1, GROUPS>(a, b), blockIdx.z, turn);

@@ -13,6 +13,11 @@ DEVICE uint32_t warp()
     return threadIdx.x / WARP;
 }
 
+DEVICE uint32_t warps()
+{
+    return blockDim.x / WARP;
+}
+
 DEVICE uint32_t quad()
 {
     return lane() / 4;
@@ -23,10 +28,25 @@ DEVICE uint32_t member()
     return lane() % 4;
 }
 
-/* From global memory that nothing writes during this launch. */
+/* For constants, which no launch of a pass writes. The compiler may move these above await_inputs. */
 template <typename T> DEVICE T fetch(const void *from)
 {
     return __ldg(static_cast<const T *>(from));
+}
+
+/* By a whole warp: one of `parts` shares of some bytes, which start at a multiple of 16. */
+DEVICE void prefetch_share(const void *from, uint32_t bytes, uint32_t part, uint32_t parts)
+{
+    uint32_t end = bytes / 16 * 16, share = divide_up(divide_up(end, 256), parts) * 256, at = part * share;
+    if (at < end) prefetch_span(static_cast<const uint8_t *>(from) + at, min(share, end - at));
+}
+
+/* By a whole block, from its last warps, which have the least to do. */
+DEVICE void prefetch_upcoming(const upcoming_reads &upcoming, uint32_t part, uint32_t parts)
+{
+    NO_UNROLL
+    for (uint32_t i = warps() - 1 - warp(); i < upcoming.count; i += warps())
+        prefetch_share(upcoming.spans[i].from, upcoming.spans[i].bytes, part, parts);
 }
 
 DEVICE void unpack(float *to, float4 v)
@@ -42,6 +62,17 @@ DEVICE float4 pack(const float *x)
 DEVICE uint32_t rows_now(row_count rows)
 {
     return rows.actual ? fetch<uint32_t>(rows.actual) : rows.most;
+}
+
+/* False for a row past those of the pass. */
+DEVICE bool find_segment(pass_segment &s, const pass_table &pass, uint32_t row)
+{
+    NO_UNROLL
+    for (uint32_t i = 0; i < pass.most_segments; i++) {
+        s = pass.segments[i];
+        if (row - s.first_row < s.rows) return true;
+    }
+    return false;
 }
 
 DEVICE float from_bf16(uint16_t bits)
@@ -67,12 +98,12 @@ DEVICE void fetch_floats(float *to, uint32_t type, const uint8_t *from)
 }
 
 /* Columns `at` to `at` + 3 of a row, with zeros past its end. ALIGNED promises that 4 divides `width`. */
-template <bool ALIGNED> DEVICE void fetch_four(float *to, const float *row, uint32_t at, uint32_t width)
+template <bool ALIGNED> DEVICE void load_four(float *to, const float *row, int at, int width)
 {
-    if (ALIGNED) return unpack(to, at < width ? fetch<float4>(row + at) : make_float4(0, 0, 0, 0));
+    if (ALIGNED) return unpack(to, at < width ? load<float4>(row + at) : make_float4(0, 0, 0, 0));
     UNROLL
-    for (uint32_t i = 0; i < 4; i++)
-        to[i] = at + i < width ? fetch<float>(row + at + i) : 0;
+    for (int i = 0; i < 4; i++)
+        to[i] = at + i < width ? load<float>(row + at + i) : 0;
 }
 
 /* Where a float matrix keeps a weight. */
@@ -96,17 +127,28 @@ DEVICE float zero_code(const matrix &m, uint32_t bits)
 }
 
 /* Products over 32 columns, of which a lane holds 8 in a row. That is not the order of the fragments, but both sides
- * share it. a[r] is row quad + 8 * r of A, and `b` column `quad` of B. */
+ * share it. This makes the two A fragments from a lane's part of rows `quad` and `quad` + 8. */
+DEVICE void interleave(uint4 (&fragments)[2], uint4 upper, uint4 lower)
+{
+    fragments[0] = make_uint4(upper.x, lower.x, upper.y, lower.y);
+    fragments[1] = make_uint4(upper.z, lower.z, upper.w, lower.w);
+}
+
+/* `b` is the lane's part of column `quad` of B. */
+template <int M> DEVICE void mma_bf16_32(float (&c)[M][4], const uint4 (&fragments)[M][2], uint4 b)
+{
+    const uint2 halves[2] = {make_uint2(b.x, b.y), make_uint2(b.z, b.w)};
+    mma_bf16(c, fragments, halves);
+}
+
+/* a[r] is row quad + 8 * r of A. */
 template <int M> DEVICE void mma_bf16_32(float (&c)[M][4], const uint4 (&a)[2 * M], uint4 b)
 {
     uint4 fragments[M][2];
     UNROLL
-    for (int m = 0; m < M; m++) {
-        fragments[m][0] = make_uint4(a[2 * m].x, a[2 * m + 1].x, a[2 * m].y, a[2 * m + 1].y);
-        fragments[m][1] = make_uint4(a[2 * m].z, a[2 * m + 1].z, a[2 * m].w, a[2 * m + 1].w);
-    }
-    const uint2 halves[2] = {make_uint2(b.x, b.y), make_uint2(b.z, b.w)};
-    mma_bf16(c, fragments, halves);
+    for (int m = 0; m < M; m++)
+        interleave(fragments[m], a[2 * m], a[2 * m + 1]);
+    mma_bf16_32(c, fragments, b);
 }
 
 DEVICE float shuffle_xor(float x, uint32_t mask)
@@ -152,7 +194,7 @@ DEVICE float sum_over_block(float x)
     if (lane() == 0) sums[warp()] = x;
     __syncthreads();
     float total = 0;
-    for (uint32_t i = 0; i < blockDim.x / WARP; i++)
+    for (uint32_t i = 0; i < warps(); i++)
         total += sums[i];
     return total;
 }
@@ -174,8 +216,19 @@ DEVICE float sigmoid(float x)
     return __fdividef(1, 1 + exp2_fast(-1.44269504F * x));
 }
 
-/* As SPRIG_VALUE_QUANTISED says, given the largest magnitude in the group. */
-DEVICE int quantise(float x, float largest)
+/* These three are as SPRIG_VALUE_QUANTISED says, given the largest magnitude in the group. */
+DEVICE float quantised_scale(float largest)
 {
-    return largest < 1e-30F ? 0 : __float2int_rn(x * (127 / largest));
+    return largest / 127;
+}
+
+DEVICE float quantising_factor(float largest)
+{
+    return largest < 1e-30F ? 0 : 127 / largest;
+}
+
+/* In the low 16 bits. Adding 1.5 * 2^23 rounds without the slow conversion unit. */
+DEVICE uint32_t nearest_code(float scaled)
+{
+    return __float_as_uint(scaled + 12582912.0F);
 }

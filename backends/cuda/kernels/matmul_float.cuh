@@ -1,6 +1,7 @@
 /* Float weights by float activations. */
 #pragma once
 
+#include "chunk.cuh"
 #include "matmul.cuh"
 
 /* What rounding eight floats to `high` lost, as BF16 again: 16 bits between them. */
@@ -14,25 +15,27 @@ DEVICE uint4 rest_as_bf16(const float (&x)[8], uint4 high)
     return pack_bf16(rest);
 }
 
-DEVICE void fetch_activations(float (&to)[8], const float *row, uint32_t at, uint32_t width)
+DEVICE void load_activations(float (&to)[8], const float *row, uint32_t at, uint32_t width)
 {
     if (width % 4 == 0) {
-        fetch_four<true>(to, row, at, width);
-        fetch_four<true>(to + 4, row, at + 4, width);
+        load_four<true>(to, row, at, width);
+        load_four<true>(to + 4, row, at + 4, width);
     } else {
-        fetch_four<false>(to, row, at, width);
-        fetch_four<false>(to + 4, row, at + 4, width);
+        load_four<false>(to, row, at, width);
+        load_four<false>(to + 4, row, at + 4, width);
     }
 }
 
 /* Every type goes through the BF16 mma, whose range is that of a float. F16 weights split in two exactly. With F32
  * weights, both sides are split. */
-template <uint32_t TYPE, int N> DEVICE void multiply_slice_of(tile_sums (&y)[N], const float *in, const matmul_block &b)
+template <uint32_t TYPE, int N>
+DEVICE void multiply_float_run(tile_sums (&y)[N], const float *in, const matmul_block &b, uint32_t run)
 {
     constexpr uint32_t SIZE = TYPE == SPRIG_F32 ? 4 : 2, ROW_BYTES = FLOAT_COLUMNS * SIZE,
                        BYTES = TILE_ROWS * ROW_BYTES;
     const matrix &m = b.is.weights;
-    uint32_t first = warp() * slice_tiles(m), end = min(first + slice_tiles(m), m.tiles_across), width = m.columns;
+    uint32_t run_tiles = divide_up(m.tiles_across, FLOAT_RUNS), width = m.columns;
+    uint32_t first = run * run_tiles, end = min(first + run_tiles, m.tiles_across);
     const uint8_t *tiles = m.tiles + (size_t)b.row_block * m.tiles_across * BYTES;
     NO_UNROLL
     for (uint32_t tile = first; tile < end; tile++) {
@@ -55,7 +58,7 @@ template <uint32_t TYPE, int N> DEVICE void multiply_slice_of(tile_sums (&y)[N],
         for (uint32_t n = 0; n < N; n++) {
             float activations[8];
             size_t token = b.first_token + min(n * TILE_TOKENS + quad(), b.tokens - 1);
-            fetch_activations(activations, in + token * width, tile * FLOAT_COLUMNS + 8 * member(), width);
+            load_activations(activations, in + token * width, tile * FLOAT_COLUMNS + 8 * member(), width);
             uint4 x = pack_bf16(activations);
             tile_sums c = {}; /* Tensor cores truncate their sums, which would add up along a long row. */
             if (TYPE == SPRIG_F32) mma_bf16_32(c, high, rest_as_bf16(activations, x));
@@ -70,24 +73,30 @@ template <uint32_t TYPE, int N> DEVICE void multiply_slice_of(tile_sums (&y)[N],
 
 template <int N> DEVICE void multiply_floats(const matmul_args &a)
 {
+    SHARED(float, room, [FLOAT_RUNS * N * TILE_TOKENS * SUMS_STRIDE]);
     matmul_block b = find_block(a, N * TILE_TOKENS);
+    await_inputs();
     if (!b.tokens) return;
     const float *in = static_cast<const float *>(a.in);
-    tile_sums y[N] = {};
-    switch (b.is.weights.type) {
-    case SPRIG_F32: multiply_slice_of<SPRIG_F32>(y, in, b); break;
-    case SPRIG_F16: multiply_slice_of<SPRIG_F16>(y, in, b); break;
-    default: multiply_slice_of<SPRIG_BF16>(y, in, b); break;
-    }
-    store_slices(y, b);
+    multiply_in_runs<N * TILE_TOKENS, TILE_ROWS, FLOAT_RUNS>(b, FLOAT_RUNS, room, [&](uint32_t run, float *to) {
+        tile_sums y[N] = {};
+        switch (b.is.weights.type) {
+        case SPRIG_F32: multiply_float_run<SPRIG_F32>(y, in, b, run); break;
+        case SPRIG_F16: multiply_float_run<SPRIG_F16>(y, in, b, run); break;
+        default: multiply_float_run<SPRIG_BF16>(y, in, b, run); break;
+        }
+        UNROLL
+        for (int n = 0; n < N; n++)
+            store_sums(to + n * TILE_TOKENS * SUMS_STRIDE, y[n], TILE_TOKENS);
+    });
 }
 
-KERNEL(matmul_float, matmul_args, SLICE_THREADS, 4)
+KERNEL(matmul_float, matmul_args, LEAST_MATMUL_THREADS, 4)
 {
     multiply_floats<1>(a);
 }
 
-KERNEL(matmul_float_wide, matmul_args, SLICE_THREADS, 2)
+KERNEL(matmul_float_wide, matmul_args, LEAST_MATMUL_THREADS, 2)
 {
     multiply_floats<FLOAT_WIDE_TOKENS / TILE_TOKENS>(a);
 }
@@ -96,57 +105,44 @@ KERNEL(matmul_float_wide, matmul_args, SLICE_THREADS, 2)
  * shares the columns of ROWS rows. 4 must divide the width. */
 template <uint32_t ROWS, uint32_t IN_FLIGHT> DEVICE void multiply_thin(const matmul_args &a)
 {
-    SHARED(float, slices, [SLICES][TILE_TOKENS * ROWS]);
+    SHARED(float, room, [MOST_WARPS * TILE_TOKENS * SUMS_STRIDE]);
     matmul_block b = find_block(a, TILE_TOKENS);
+    await_inputs();
     if (!b.tokens) return;
     const matrix &m = b.is.weights;
-    const float *in = static_cast<const float *>(a.in) + (size_t)b.first_token * m.columns;
-    constexpr uint32_t STRIDE = 4 * SLICE_THREADS;
-    float y[TILE_TOKENS][ROWS] = {};
-    NO_UNROLL
-    for (uint32_t at = 4 * threadIdx.x; at < m.columns; at += IN_FLIGHT * STRIDE) {
-        float w[IN_FLIGHT][ROWS][4] = {};
-        UNROLL
-        for (uint32_t i = 0; i < IN_FLIGHT * ROWS; i++)
-            if (uint32_t column = at + i / ROWS * STRIDE; column < m.columns)
-                fetch_floats(w[i / ROWS][i % ROWS], m.type, float_weight(m, b.row_block * ROWS + i % ROWS, column));
-        UNROLL
-        for (uint32_t token = 0; token < TILE_TOKENS; token++) {
-            if (token >= b.tokens) break;
+    multiply_in_runs<TILE_TOKENS, ROWS, MOST_WARPS>(
+        b, divide_up(m.columns, CHUNK_COLUMNS), room, [&](uint32_t run, float *to) {
+            row_chunk c = {0, run * CHUNK_COLUMNS, m.columns};
+            chunk_values w[ROWS];
             UNROLL
-            for (uint32_t i = 0; i < IN_FLIGHT; i++) {
-                float x[4];
-                fetch_four<true>(x, in + token * m.columns, at + i * STRIDE, m.columns);
+            for (uint32_t i = 0; i < ROWS; i++)
+                fetch_weights(w[i], m, b.row_block * ROWS + i, c);
+            NO_UNROLL
+            for (uint32_t first = 0; first < b.tokens; first += IN_FLIGHT) {
+                float y[IN_FLIGHT * ROWS];
                 UNROLL
-                for (uint32_t j = 0; j < 4 * ROWS; j++)
-                    y[token][j / 4] = fmaf(w[i][j / 4][j % 4], x[j % 4], y[token][j / 4]);
+                for (uint32_t token = 0; token < IN_FLIGHT; token++) {
+                    chunk_values x;
+                    c.row = b.first_token + min(first + token, b.tokens - 1);
+                    load_chunk<true>(x, static_cast<const float *>(a.in), c);
+                    UNROLL
+                    for (uint32_t i = 0; i < ROWS; i++)
+                        y[token * ROWS + i] = lane_dot(w[i], x);
+                }
+                sum_across<WARP>(y);
+                UNROLL
+                for (uint32_t i = 0; i < IN_FLIGHT * ROWS; i++)
+                    if (lane() == 0) to[(first + i / ROWS) * SUMS_STRIDE + i % ROWS] = y[i];
             }
-        }
-    }
-    UNROLL
-    for (uint32_t token = 0; token < TILE_TOKENS; token++) {
-        if (token >= b.tokens) break;
-        sum_across<WARP>(y[token]);
-        UNROLL
-        for (uint32_t i = 0; i < ROWS; i++)
-            if (lane() == 0) slices[warp()][token * ROWS + i] = y[token][i];
-    }
-    __syncthreads();
-    uint32_t token = threadIdx.x / ROWS, row = b.row_block * ROWS + threadIdx.x % ROWS;
-    if (token >= b.tokens || row >= m.rows) return;
-    float total = 0;
-    UNROLL
-    for (int slice = 0; slice < SLICES; slice++)
-        total += slices[slice][threadIdx.x];
-    b.is.out[(size_t)(b.first_token + token) * m.rows + row] = total;
+        });
 }
 
-KERNEL(matmul_thin, matmul_args, SLICE_THREADS, 4)
+KERNEL(matmul_thin, matmul_args, LEAST_MATMUL_THREADS, 4)
 {
     multiply_thin<1, 4>(a);
 }
 
-KERNEL(matmul_thin_wide, matmul_args, SLICE_THREADS, 2)
+KERNEL(matmul_thin_wide, matmul_args, LEAST_MATMUL_THREADS, 2)
 {
-    multiply_thin<THIN_WIDE_ROWS, 1>(a);
+    multiply_thin<THIN_WIDE_ROWS, 4>(a);
 }

@@ -1,135 +1,178 @@
-/* For a pass of one row: a prepare, the ternary matmul of its operand, and perhaps a thin matmul of its plain form,
- * with the bits of the three launches that it replaces. Each SM has one block, which prepares the whole row for itself
- * while its first weights are on their way. Blocks never wait for each other. */
+/* For a pass of a few rows: a prepare, the ternary matmul of its operand, and perhaps a thin matmul of its plain form,
+ * with the bits of the three launches that it replaces. Each SM has at most one block, which prepares every row for
+ * itself while its first weights are on their way. Blocks never wait for each other. */
 #pragma once
 
-#include "matmul_integer.cuh"
+#include "integer_tiles.cuh"
 #include "prepare.cuh"
 
-/* Its operand tiles hold one token, which every column of the mma reads: codes, and then the scale and their sum. */
-struct lone_ternary_tile : ternary_tile {
-    enum { OPERAND_STEP = TILE_COLUMNS + 16 };
+enum { CODES_PADDING = 64 };
 
-    __device__ __forceinline__ void multiply(tile_sums (&y)[1], const matrix &, const uint8_t *, const uint8_t *x) const
+/* The operand in shared memory: each token's codes, padded so that neighbours lie in different banks, and the totals
+ * of each pair of tokens. The last token fills the mma's spare columns. */
+struct short_operand {
+    uint8_t *all_codes;
+    float4 *all_totals;
+    uint32_t tokens, chunks;
+
+    __device__ __forceinline__ uint8_t *codes(uint32_t token, uint32_t chunk) const
     {
-        float2 totals = load<float2>(x + TILE_COLUMNS);
-        multiply_by(y[0], x + 16 * member(), TILE_COLUMNS / 2, make_float4(totals.x, totals.y, totals.x, totals.y));
+        return all_codes + token * (chunks * CHUNK_COLUMNS + CODES_PADDING) + chunk * CHUNK_COLUMNS;
+    }
+
+    __device__ __forceinline__ float4 *totals(uint32_t token, uint32_t chunk) const
+    {
+        return all_totals + (token / 2 * chunks + chunk) * CHUNK_TILES;
+    }
+
+    __device__ __forceinline__ void write(const chunk_values &x, row_chunk c) const
+    {
+        quantised_chunk q = quantise_chunk(x, TILE_COLUMNS);
+        uint32_t chunk = c.start / CHUNK_COLUMNS, place = lane() / 16 * 64 + plane_offset(0, 4 * lane() % 64);
+        UNROLL
+        for (uint32_t t = 0; t < CHUNK_TILES; t++) {
+            float2 total = make_float2(q.scales[t], (float)sum_over_warp(q.sums[t]));
+            store(codes(c.row, chunk) + t * TILE_COLUMNS + place, q.codes[t]);
+            if (lane() == 0) store(reinterpret_cast<float2 *>(totals(c.row, chunk) + t) + c.row % 2, total);
+        }
+    }
+
+    __device__ __forceinline__ void multiply(tile_sums &y, const tile_run<ternary_tile> &run, uint32_t chunk) const
+    {
+        const uint8_t *mine = codes(min(quad(), tokens - 1), chunk) + 16 * member();
+        const float4 *pair = totals(min(2 * member(), tokens - 1), chunk);
+        UNROLL
+        for (int t = 0; t < CHUNK_TILES; t++)
+            run.tiles[t].multiply_by(y, mine + t * TILE_COLUMNS, TILE_COLUMNS / 2, load<float4>(pair + t));
     }
 };
 
-/* The tiles of ternary rows and the single thin rows are jobs, which are dealt to the blocks in turn. */
-struct fused_job {
+/* Tiles of ternary rows are dealt to the blocks in turn from the first, and thin rows from the last. */
+struct dealt_rows {
     const product &is;
     uint32_t index;
-
-    __device__ __forceinline__ bool is_thin() const
-    {
-        return is.weights.type != SPRIG_INT2;
-    }
 };
 
-DEVICE fused_job find_job(const fused_args &a, uint32_t turn)
+DEVICE dealt_rows find_rows(const product *products, uint32_t count, uint32_t index)
 {
-    uint32_t job = blockIdx.x + turn * gridDim.x, index = 0;
-    UNROLL
-    for (uint32_t i = 1; i < 2 * SPRIG_MAX_PRODUCTS; i++)
-        if (i < a.count && job >= a.products[i].first_block) index = i;
-    return {a.products[index], job - a.products[index].first_block};
+    const product &is = product_with(products, count, index);
+    return {is, index - is.first_block};
 }
 
-DEVICE void prefetch_first_slice(const fused_args &a, fused_job job)
+DEVICE dealt_rows row_tile_in(const fused_args &a, uint32_t turn)
 {
-    if (job.is_thin()) return;
-    tile_run run = find_slice<lone_ternary_tile>(job.is.weights, job.index, warp() % SLICES);
-    NO_UNROLL
-    for (uint32_t at = 64 * lane(); at < min(run.count * TERNARY_TILE_BYTES, a.prefetch_bytes); at += 64 * WARP)
-        prefetch_l2(run.weights + at);
+    return find_rows(a.products, a.count, blockIdx.x + turn * gridDim.x);
 }
 
-DEVICE void prepare_whole_row(float *plain, uint8_t *operand, const prepare_args &a, float4 *room)
+DEVICE uint32_t thin_index(uint32_t turn)
+{
+    return (turn + 1) * gridDim.x - 1 - blockIdx.x;
+}
+
+/* The chunks of all rows are numbered in order. */
+DEVICE row_chunk chunk_in_round(const fused_args &a, uint32_t first, uint32_t tokens)
+{
+    uint32_t mine = uniform(warp()), row = quotient(first + mine, a.chunks), width = a.prepare.width;
+    return {row, mine < a.round_chunks && row < tokens ? rest_of(first + mine, a.chunks) * CHUNK_COLUMNS : width,
+            width};
+}
+
+typedef float thin_sums[MOST_FUSED_THIN_ROWS][MOST_FUSED_CHUNKS];
+
+DEVICE void multiply_thin_rows(thin_sums &sums, const fused_args &a, row_chunk c, uint32_t chunk, const chunk_values &x)
 {
     NO_UNROLL
-    for (row_chunk c = {0, 0}; c.start < a.width; c.start += 4 * blockDim.x) {
-        float x[4];
-        uint32_t at = c.column(), signs = fetch_signs(a.signs, at, a.width);
-        prepare_plain<true>(x, a, c, room, blockIdx.x == 0);
-        store_four<true>(plain, at, a.width, x);
-        apply_signs(x, signs);
-        hadamard(x, a.hadamard, room);
-        if (at < a.width) {
-            quantised_four q = quantise_tile(x, TILE_COLUMNS);
-            uint8_t *tile = operand + at / TILE_COLUMNS * lone_ternary_tile::OPERAND_STEP;
-            store(tile + lane() / 16 * 64 + plane_offset(0, 4 * lane() % 64), q.codes);
-            if (lane() == 0) store(tile + TILE_COLUMNS, make_float2(q.scale, q.sum));
+    for (uint32_t turn = 0; thin_index(turn) < a.thin_rows; turn++) {
+        dealt_rows row = find_rows(a.thin, a.thin_count, thin_index(turn));
+        chunk_values w;
+        fetch_weights(w, row.is.weights, row.index, c);
+        float sum = sum_across<WARP>(lane_dot(w, x));
+        if (lane() == 0) sums[turn][chunk] = sum;
+    }
+}
+
+DEVICE void store_thin_rows(const thin_sums &sums, const fused_args &a, uint32_t tokens)
+{
+    uint32_t from_last = blockDim.x - 1 - threadIdx.x, turn = from_last / TILE_TOKENS, token = from_last % TILE_TOKENS;
+    if (token >= tokens || thin_index(turn) >= a.thin_rows) return;
+    dealt_rows row = find_rows(a.thin, a.thin_count, thin_index(turn));
+    uint32_t chunks = a.chunks.value;
+    row.is.out[token * row.is.weights.rows + row.index] = add_in_order(0, sums[turn] + token * chunks, chunks, 1);
+}
+
+DEVICE void prepare_every_row(short_operand operand, const fused_args &a, float4 *room)
+{
+    SHARED(thin_sums, thin, [1]);
+    const prepare_args &p = a.prepare;
+    row_chunk c = chunk_in_round(a, 0, operand.tokens);
+    chunk_constants constants;
+    fetch_constants<true>(constants, p, c);
+    await_inputs();
+    NO_UNROLL
+    for (uint32_t first = 0; first < operand.tokens * a.chunks.value; first += a.round_chunks) {
+        if (first) fetch_constants<true>(constants, p, c = chunk_in_round(a, first, operand.tokens));
+        chunk_values x = {};
+        prepare_plain<true>(x, p, c, constants.gains, blockIdx.x == 0);
+        if (!c.is_idle()) {
+            multiply_thin_rows(thin[0], a, c, first + warp(), x);
+            apply_signs(x, constants.signs);
         }
+        hadamard(x, p.hadamard, c, room);
+        if (!c.is_idle()) operand.write(x, c);
         __syncthreads();
     }
+    store_thin_rows(thin[0], a, operand.tokens);
 }
 
-/* In the order of `multiply_thin`. */
-DEVICE float multiply_thin_slice(const matrix &m, uint32_t row, const float *plain)
+/* The runs of a block's tiles of rows are numbered in order. */
+DEVICE void begin_run(tile_run<ternary_tile> &tiles, const fused_args &a, uint32_t run)
 {
-    constexpr uint32_t IN_FLIGHT = 4, STRIDE = 4 * SLICE_THREADS;
-    float y = 0;
+    dealt_rows rows = row_tile_in(a, quotient(run, a.chunks));
+    tiles.begin(rows.is.weights, rows.index, rest_of(run, a.chunks));
+}
+
+DEVICE void store_row_tiles(const fused_args &a, const float *sums, uint32_t first_turn, uint32_t turns,
+                            uint32_t tokens)
+{
+    uint32_t most = a.most_tokens.value, chunks = a.chunks.value;
     NO_UNROLL
-    for (uint32_t at = 4 * (threadIdx.x % SLICE_THREADS); at < m.columns; at += IN_FLIGHT * STRIDE) {
-        float w[IN_FLIGHT][4] = {}, x[IN_FLIGHT][4] = {};
-        UNROLL
-        for (uint32_t i = 0; i < IN_FLIGHT; i++) {
-            if (at + i * STRIDE >= m.columns) continue;
-            fetch_floats(w[i], m.type, float_weight(m, row, at + i * STRIDE));
-            unpack(x[i], load<float4>(plain + at + i * STRIDE));
-        }
-        UNROLL
-        for (uint32_t i = 0; i < 4 * IN_FLIGHT; i++)
-            y = fmaf(w[i / 4][i % 4], x[i / 4][i % 4], y);
+    for (uint32_t i = warp(); i < turns * most; i += warps()) {
+        uint32_t turn = quotient(i, a.most_tokens), token = rest_of(i, a.most_tokens);
+        dealt_rows tile = row_tile_in(a, first_turn + turn);
+        uint32_t rows = tile.is.weights.rows, row = tile.index * TILE_ROWS + lane();
+        const float *terms = sums + (turn * chunks * most + token) * SUMS_STRIDE + lane();
+        if (row < rows && token < tokens)
+            tile.is.out[(size_t)token * rows + row] = add_in_order(0, terms, chunks, most * SUMS_STRIDE);
     }
-    return sum_across<WARP>(y);
 }
 
-/* A warp's slice of a job. Returns the sum for row quad + 8 * member. */
-DEVICE float multiply_job(fused_job job, const float *plain, const uint8_t *operand)
+KERNEL(matmul_fused, fused_args, MOST_THREADS_IN_BLOCK, 1)
 {
-    const matrix &m = job.is.weights;
-    if (job.is_thin()) return multiply_thin_slice(m, job.index, plain);
-    tile_sums y[1] = {};
-    multiply_run<lone_ternary_tile>(y, m, find_slice<lone_ternary_tile>(m, job.index, warp() % SLICES), operand);
-    return member() == 0 ? y[0][0][0] : member() == 1 ? y[0][0][2] : member() == 2 ? y[0][1][0] : y[0][1][2];
-}
+    SHARED(float4, room, [FUSED_SUMS * SUMS_STRIDE / 4]); /* For preparing, and then for the sums of a batch. */
+    SHARED(uint8_t, codes, [MOST_FUSED_CHUNKS * CHUNK_COLUMNS + TILE_TOKENS * CODES_PADDING]);
+    SHARED(float4, totals, [MOST_FUSED_CHUNKS * CHUNK_TILES]);
+    uint32_t tokens = rows_now(a.prepare.rows), chunks = a.chunks.value, run = uniform(warp());
+    if (!tokens) return await_inputs();
+    uint32_t turns = quotient(a.row_tiles + gridDim.x - 1 - blockIdx.x, a.blocks);
+    tile_run<ternary_tile> tiles = {};
+    if (run < turns * chunks) begin_run(tiles, a, run);
+    const short_operand operand = {codes, totals, tokens, chunks};
+    prepare_every_row(operand, a, room);
 
-DEVICE void store_job(fused_job job, const float *slices)
-{
-    float total = 0;
-    UNROLL
-    for (int slice = 0; slice < SLICES; slice++)
-        total += slices[slice * TILE_ROWS + lane()];
-    uint32_t row = job.is_thin() ? job.index : job.index * TILE_ROWS + lane();
-    if (job.is_thin() ? lane() == 0 : row < job.is.weights.rows) job.is.out[row] = total;
-}
-
-KERNEL(matmul_fused, fused_args, FUSED_THREADS, 1)
-{
-    constexpr uint32_t JOB_FLOATS = SLICES * TILE_ROWS, BATCH = 4 * FUSED_THREADS / JOB_FLOATS;
-    SHARED(float4, room, [FUSED_THREADS]); /* For preparing, and then for the slices of a batch of jobs. */
-    SHARED(float, plain, [MOST_FUSED_COLUMNS]);
-    SHARED(uint8_t, operand, [MOST_FUSED_COLUMNS / TILE_COLUMNS * lone_ternary_tile::OPERAND_STEP]);
-    if (!rows_now(a.prepare.rows)) return;
-    uint32_t turns = divide_up(a.jobs - blockIdx.x, gridDim.x), team = warp() / SLICES;
-    if (team < turns) prefetch_first_slice(a, find_job(a, team));
-    prepare_whole_row(plain, operand, a.prepare, room);
-
-    float *slices = reinterpret_cast<float *>(room);
+    float *sums = reinterpret_cast<float *>(room);
     NO_UNROLL
-    for (uint32_t first = 0; first < turns; first += BATCH) {
-        uint32_t count = min(turns - first, BATCH);
+    for (uint32_t first = 0; first < turns; first += a.batch) {
+        uint32_t count = min(turns - first, a.batch);
         if (first) __syncthreads();
         NO_UNROLL
-        for (uint32_t i = team; i < count; i += blockDim.x / SLICE_THREADS)
-            slices[i * JOB_FLOATS + warp() % SLICES * TILE_ROWS + quad() + 8 * member()] =
-                multiply_job(find_job(a, first + i), plain, operand);
+        for (; run < (first + count) * chunks; run += warps()) {
+            tile_sums y = {};
+            operand.multiply(y, tiles, rest_of(run, a.chunks));
+            if (run + warps() < turns * chunks) begin_run(tiles, a, run + warps());
+            store_sums(sums + (run - first * chunks) * a.most_tokens.value * SUMS_STRIDE, y, tokens);
+        }
         __syncthreads();
-        NO_UNROLL
-        for (uint32_t i = warp(); i < count; i += blockDim.x / WARP)
-            store_job(find_job(a, first + i), slices + i * JOB_FLOATS);
+        store_row_tiles(a, sums, first, count, tokens);
     }
+    prefetch_upcoming(a.prepare.upcoming, blockIdx.x, gridDim.x);
 }

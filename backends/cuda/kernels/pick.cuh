@@ -52,6 +52,7 @@ DEVICE uint64_t select_best(const uint64_t (&keys)[THREAD_KEYS], uint32_t count)
 
 KERNEL(pick, pick_args, PICK_THREADS, 2)
 {
+    await_inputs();
     if (blockIdx.y >= rows_now(a.rows)) return;
     const float *row = a.in + (size_t)blockIdx.y * a.width;
     uint64_t keys[THREAD_KEYS], best = 0;
@@ -60,7 +61,7 @@ KERNEL(pick, pick_args, PICK_THREADS, 2)
         UNROLL
         for (uint32_t i = 0; i < THREAD_KEYS - 1; i++) {
             uint32_t column = first + i * PICK_THREADS + threadIdx.x;
-            uint64_t key = key_for(fetch<float>(row + min(column, a.columns - 1)), column);
+            uint64_t key = key_for(load<float>(row + min(column, a.columns - 1)), column);
             keys[i] = column < a.columns ? key : 0;
         }
         keys[THREAD_KEYS - 1] = best;

@@ -1,171 +1,209 @@
-/* Everything between one matmul and the next. A block works on a chunk of one row, four values to a thread, and no
- * result depends on the size of the chunk. */
+/* Everything between one matmul and the next. No result depends on how a row's chunks are dealt to blocks. */
 #pragma once
 
-#include "rows.cuh"
+#include "chunk.cuh"
 
-enum { NORM_THREADS = LEAST_ROW_CHUNK / 4 };
-
-struct row_chunk {
-    size_t row; /* Its first value, among those of all rows. */
-    uint32_t start;
-
-    __device__ __forceinline__ uint32_t column() const
-    {
-        return start + 4 * threadIdx.x;
-    }
+struct chunk_constants {
+    chunk_values gains; /* Not for NORM_OF_ANY_RUN. */
+    uint32_t signs[CHUNK_TILES];
 };
 
-template <bool ALIGNED>
-DEVICE void fetch_sum(float (&x)[4], const prepare_args &a, size_t row, uint32_t at, uint32_t end)
+template <bool ALIGNED> DEVICE void fetch_constants(chunk_constants &to, const prepare_args &a, row_chunk c)
 {
-    float residual[4];
-    fetch_four<ALIGNED>(x, a.in + row, at, end);
-    fetch_four<ALIGNED>(residual, a.residual ? a.residual + row : a.in, at, a.residual ? end : 0);
+    fetch_signs(to.signs, a.signs, c);
+    bool has_gains = ALIGNED && (a.norm_kind == NORM_OF_TILES || a.norm_kind == NORM_OF_ROW);
     UNROLL
-    for (int i = 0; i < 4; i++)
-        x[i] += residual[i];
+    for (int t = 0; t < CHUNK_TILES; t++) {
+        const float *from = a.gains + (a.norm_kind == NORM_OF_ROW ? c.column(t) : 4 * lane());
+        unpack(to.gains + 4 * t, has_gains && c.column(t) < c.width ? fetch<float4>(from) : make_float4(0, 0, 0, 0));
+    }
 }
 
-/* This thread's share of a run's sum of squares, if it is `thread` of THREADS. */
-template <bool ALIGNED, uint32_t THREADS>
-DEVICE float squares_in_run(const prepare_args &a, size_t row, uint32_t run, uint32_t thread)
+DEVICE float norm_scale(const prepare_args &a, float squares)
 {
-    constexpr uint32_t IN_FLIGHT = ALIGNED && THREADS > WARP ? 4 : 1;
-    float sum = 0;
-    uint32_t end = thread < THREADS ? (run + 1) * a.norm_width : 0;
+    return rsqrtf(__fdividef(squares, (float)a.norm_width) + a.epsilon);
+}
+
+DEVICE void normalise_tiles(chunk_values &x, const prepare_args &a, const chunk_values &gains)
+{
+    float squares[CHUNK_TILES] = {};
+    UNROLL
+    for (int i = 0; i < LANE_VALUES; i++)
+        squares[i / 4] = fmaf(x[i], x[i], squares[i / 4]);
+    sum_across<WARP>(squares);
+    UNROLL
+    for (int i = 0; i < LANE_VALUES; i++)
+        x[i] = gains[i] * x[i] * norm_scale(a, squares[i / 4]);
+}
+
+/* Neighbouring warps of this block hold the whole row. A barrier must come between two calls. */
+DEVICE void normalise_row(chunk_values &x, const prepare_args &a, row_chunk c, const chunk_values &gains)
+{
+    SHARED(float, squares, [MOST_WARPS]);
+    if (!c.is_idle()) {
+        float sum = sum_across<WARP>(lane_dot(x, x));
+        if (lane() == 0) squares[warp()] = sum;
+    }
+    __syncthreads();
+    if (c.is_idle()) return;
+    float total = 0;
+    UNROLL
+    for (uint32_t i = 0; i < MOST_WARPS; i++)
+        total += i * CHUNK_COLUMNS < c.width ? squares[warp() - c.start / CHUNK_COLUMNS + i] : 0;
+    float scale = norm_scale(a, total);
+    UNROLL
+    for (int i = 0; i < LANE_VALUES; i++)
+        x[i] = gains[i] * x[i] * scale;
+}
+
+/* A warp sums every run that it touches for itself. */
+DEVICE void normalise_any_runs(chunk_values &x, const prepare_args &a, row_chunk c)
+{
+    uint32_t end = min(c.start + CHUNK_COLUMNS, c.width);
     NO_UNROLL
-    for (uint32_t at = run * a.norm_width + 4 * thread; at < end; at += IN_FLIGHT * 4 * THREADS) {
-        float x[IN_FLIGHT][4];
-        UNROLL
-        for (uint32_t i = 0; i < IN_FLIGHT; i++)
-            fetch_sum<ALIGNED>(x[i], a, row, at + i * 4 * THREADS, end);
-        UNROLL
-        for (uint32_t i = 0; i < 4 * IN_FLIGHT; i++)
-            sum = fmaf(x[i / 4][i % 4], x[i / 4][i % 4], sum);
-    }
-    return sum;
-}
-
-/* Each block sums every run that it touches for itself, which costs less than another launch. */
-template <bool ALIGNED> DEVICE void normalise(float (&x)[4], const prepare_args &a, row_chunk c, float *squares)
-{
-    uint32_t first = c.start / a.norm_width, last = (min(c.start + 4 * blockDim.x, a.width) - 1) / a.norm_width,
-             runs[4];
-    float gains[4];
-    UNROLL
-    for (uint32_t i = 0; i < 4; i++) {
-        uint32_t column = ALIGNED ? min(c.column(), a.width - 4) : min(c.column() + i, a.width - 1);
-        runs[i] = column / a.norm_width;
-        if (!ALIGNED) gains[i] = fetch<float>(a.gains + column % a.norm_width);
-        if (ALIGNED && i == 0) unpack(gains, fetch<float4>(a.gains + column % a.norm_width));
-    }
-    if (a.norm_width <= 8 * WARP) {
-        for (uint32_t run = first + warp(); run <= last; run += blockDim.x / WARP) {
-            float sum = sum_across<WARP>(squares_in_run<ALIGNED, WARP>(a, c.row, run, lane()));
-            if (lane() == 0) squares[run - first] = sum;
+    for (uint32_t first = c.start / a.norm_width * a.norm_width; first < end; first += a.norm_width) {
+        float squares = 0;
+        NO_UNROLL
+        for (uint32_t at = first + lane(); at < first + a.norm_width; at += WARP) {
+            float sum = load<float>(c.row_in(a.in) + at) + (a.residual ? load<float>(c.row_in(a.residual) + at) : 0);
+            squares = fmaf(sum, sum, squares);
         }
-        __syncthreads();
-    } else {
-        for (uint32_t run = first; run <= last; run++) {
-            float sum = sum_over_block(squares_in_run<ALIGNED, NORM_THREADS>(a, c.row, run, threadIdx.x));
-            if (threadIdx.x == 0) squares[run - first] = sum;
-            __syncthreads();
-        }
+        float scale = norm_scale(a, sum_across<WARP>(squares));
+        UNROLL
+        for (int i = 0; i < LANE_VALUES; i++)
+            if (uint32_t at = c.column(i / 4) + i % 4 - first; at < a.norm_width)
+                x[i] = fetch<float>(a.gains + at) * x[i] * scale;
     }
-    UNROLL
-    for (int i = 0; i < 4; i++)
-        x[i] = gains[i] * x[i] * rsqrtf(__fdividef(squares[runs[i] - first], (float)a.norm_width) + a.epsilon);
 }
 
 /* Up to `plain`, which it leaves in x. Where several blocks do the same work, only one `stores`. */
 template <bool ALIGNED>
-DEVICE void prepare_plain(float (&x)[4], const prepare_args &a, row_chunk c, float4 *room, bool stores)
+DEVICE void prepare_plain(chunk_values &x, const prepare_args &a, row_chunk c, const chunk_values &gains, bool stores)
 {
-    uint32_t at = c.column();
-    float gate[4];
-    fetch_sum<ALIGNED>(x, a, c.row, at, a.width);
-    fetch_four<ALIGNED>(gate, a.gate ? a.gate + c.row : a.in, at, a.gate ? a.width : 0);
-    const float sum[4] = {x[0], x[1], x[2], x[3]};
-    if (a.norm_width) normalise<ALIGNED>(x, a, c, reinterpret_cast<float *>(room));
-    if (a.sum && stores) store_four<ALIGNED>(a.sum + c.row, at, a.width, sum);
-    UNROLL
-    for (int i = 0; i < 4; i++)
-        if (a.gate) x[i] *= sigmoid(gate[i]) * (a.gate_kind == SPRIG_GATE_SILU ? gate[i] : 1);
-    if (a.plain && stores) store_four<ALIGNED>(a.plain + c.row, at, a.width, x);
+    chunk_values other = {}; /* The residual and then the gate, since there are seldom both. */
+    if (!c.is_idle()) {
+        load_chunk<ALIGNED>(x, a.in, c);
+        if (a.residual || a.gate) load_chunk<ALIGNED>(other, a.residual ? a.residual : a.gate, c);
+        if (a.residual) {
+            UNROLL
+            for (int i = 0; i < LANE_VALUES; i++)
+                x[i] += other[i];
+            if (a.gate) load_chunk<ALIGNED>(other, a.gate, c);
+        }
+        if (a.sum && stores) store_chunk<ALIGNED>(a.sum, c, x);
+    }
+    if (ALIGNED && a.norm_kind == NORM_OF_ROW) normalise_row(x, a, c, gains);
+    if (c.is_idle()) return;
+    if (ALIGNED && a.norm_kind == NORM_OF_TILES) normalise_tiles(x, a, gains);
+    if (a.norm_kind == NORM_OF_ANY_RUN) normalise_any_runs(x, a, c);
+    if (a.gate) {
+        UNROLL
+        for (int i = 0; i < LANE_VALUES; i++)
+            x[i] *= sigmoid(other[i]) * (a.gate_kind == SPRIG_GATE_SILU ? other[i] : 1);
+    }
+    if (a.plain && stores) store_chunk<ALIGNED>(a.plain, c, x);
 }
 
-/* A lane's part of the TILE_COLUMNS values that its warp holds. */
-struct quantised_four {
-    uint32_t codes;
-    float scale, sum_of_32, sum;
+/* A lane's four codes in each tile, their scale and their sum. */
+struct quantised_chunk {
+    uint32_t codes[CHUNK_TILES];
+    float scales[CHUNK_TILES];
+    int sums[CHUNK_TILES];
 };
 
-DEVICE quantised_four quantise_tile(const float (&x)[4], uint32_t group)
+/* Magnitudes are compared by their bits, so that a value that is not finite shows in the scale and in the product. */
+DEVICE void find_largest(float (&largest)[CHUNK_TILES], const chunk_values &x, uint32_t group)
 {
-    float largest = max_across<8>(fmaxf(fmaxf(fabsf(x[0]), fabsf(x[1])), fmaxf(fabsf(x[2]), fabsf(x[3]))));
-    for (uint32_t mask = 8; mask < group / 4; mask *= 2)
-        largest = fmaxf(largest, shuffle_xor(largest, mask));
-    quantised_four q = {0, largest / 127, 0, 0};
     UNROLL
-    for (int i = 0; i < 4; i++) {
-        int code = quantise(x[i], largest);
-        q.codes |= (uint32_t)(code & 0xff) << 8 * i;
-        q.sum += fmaf(x[i], 0, (float)code); /* So that a value that is not finite shows in the product. */
+    for (int t = 0; t < CHUNK_TILES; t++) {
+        uint32_t bits = 0;
+        UNROLL
+        for (int i = 0; i < 4; i++)
+            bits = max(bits, __float_as_uint(x[4 * t + i]) & 0x7fffffffU);
+        largest[t] = __uint_as_float(group == TILE_COLUMNS ? max_over_warp(bits) : bits);
     }
-    q.sum = q.sum_of_32 = sum_across<8>(q.sum);
-    q.sum += shuffle_xor(q.sum, 8);
-    q.sum += shuffle_xor(q.sum, 16);
+    NO_UNROLL
+    for (uint32_t mask = 1; group < TILE_COLUMNS && mask < group / 4; mask *= 2) {
+        float theirs[CHUNK_TILES];
+        shuffle_xor(theirs, largest, mask);
+        UNROLL
+        for (int t = 0; t < CHUNK_TILES; t++)
+            largest[t] = __uint_as_float(max(__float_as_uint(largest[t]), __float_as_uint(theirs[t])));
+    }
+}
+
+DEVICE quantised_chunk quantise_chunk(const chunk_values &x, uint32_t group)
+{
+    float largest[CHUNK_TILES];
+    find_largest(largest, x, group);
+    quantised_chunk q;
+    UNROLL
+    for (int t = 0; t < CHUNK_TILES; t++) {
+        uint32_t codes[4];
+        float factor = quantising_factor(largest[t]);
+        UNROLL
+        for (int i = 0; i < 4; i++)
+            codes[i] = nearest_code(x[4 * t + i] * factor);
+        q.codes[t] = __byte_perm(__byte_perm(codes[0], codes[1], 0x40), __byte_perm(codes[2], codes[3], 0x40), 0x5410);
+        q.scales[t] = quantised_scale(largest[t]);
+        q.sums[t] = (int16_t)(codes[0] + codes[1] + codes[2] + codes[3]);
+    }
     return q;
 }
 
-DEVICE void store_quantised(const float (&x)[4], const prepare_args &a)
+DEVICE void store_quantised(const chunk_values &x, const prepare_args &a, row_chunk c)
 {
-    uint32_t tiles_across = divide_up(a.width, TILE_COLUMNS), across = first_column() / TILE_COLUMNS;
-    if (across >= tiles_across) return;
-    quantised_four q = quantise_tile(x, a.group);
-    uint32_t token = blockIdx.y % TILE_TOKENS;
-    uint8_t *tile = static_cast<uint8_t *>(a.operand) +
-                    ((size_t)(blockIdx.y / TILE_TOKENS) * tiles_across + across) * OPERAND_TILE_BYTES;
-    store(tile + plane_offset(token, 4 * lane()), q.codes);
-    uint8_t *totals = tile + PLANE_BYTES + 8 * token;
-    if (lane() % 8 == 0) store(totals + (1 + lane() / 8) * TOTALS_BYTES, make_float2(q.scale, q.sum_of_32));
-    if (lane() == 0) store(totals, make_float2(q.scale, q.sum));
+    quantised_chunk q = quantise_chunk(x, a.group);
+    float sums[CHUNK_TILES], sums_of_32[CHUNK_TILES];
+    UNROLL
+    for (int t = 0; t < CHUNK_TILES; t++)
+        sums[t] = (float)sum_over_warp(q.sums[t]), sums_of_32[t] = (float)q.sums[t];
+    sum_across<8>(sums_of_32);
+    uint32_t tiles_across = operand_tiles_across(c.width), first = c.start / TILE_COLUMNS;
+    uint32_t token = c.row % TILE_TOKENS;
+    uint8_t *tile =
+        static_cast<uint8_t *>(a.operand) + ((size_t)(c.row / TILE_TOKENS) * tiles_across + first) * OPERAND_TILE_BYTES;
+    UNROLL
+    for (uint32_t t = 0; t < CHUNK_TILES; t++, tile += OPERAND_TILE_BYTES) {
+        store(tile + plane_offset(token, 4 * lane()), q.codes[t]);
+        uint8_t *totals = tile + PLANE_BYTES + 8 * token;
+        if (lane() % 8 == 0) store(totals + (1 + lane() / 8) * TOTALS_BYTES, make_float2(q.scales[t], sums_of_32[t]));
+        if (lane() == 0) store(totals, make_float2(q.scales[t], sums[t]));
+    }
 }
 
-DEVICE void prefetch_upcoming(const prepare_args &a)
-{
-    uint32_t working = divide_up(a.width, 4 * blockDim.x), spare = gridDim.x - working;
-    uint32_t block = blockIdx.y * spare + blockIdx.x - working, threads = gridDim.y * spare * blockDim.x;
-    NO_UNROLL
-    for (uint32_t at = 64 * (block * blockDim.x + threadIdx.x); at < a.upcoming_bytes; at += 64 * threads)
-        prefetch_l2(a.upcoming + at);
-}
-
+/* Blocks past the end of a row only prefetch. */
 template <bool ALIGNED> DEVICE void prepare_row(const prepare_args &a)
 {
-    SHARED(float4, room, [MOST_ROW_THREADS]);
-    const row_chunk c = {(size_t)blockIdx.y * a.width, 4 * blockIdx.x * blockDim.x};
-    if (c.start >= a.width) return prefetch_upcoming(a);
-    if (blockIdx.y >= rows_now(a.rows)) return;
-    float x[4];
-    uint32_t signs = fetch_signs(a.signs, c.column(), a.width);
-    prepare_plain<ALIGNED>(x, a, c, room, true);
+    SHARED(float4, room, [MOST_THREADS_IN_BLOCK]);
+    const row_chunk c = chunk_of_this_warp(a.width);
+    bool is_spare = blockIdx.x * warps() * CHUNK_COLUMNS >= a.width, has_row = blockIdx.y < rows_now(a.rows);
+    if (is_spare) {
+        uint32_t working = divide_up(a.width, warps() * CHUNK_COLUMNS), spare = gridDim.x - working;
+        prefetch_upcoming(a.upcoming, blockIdx.y * spare + blockIdx.x - working, gridDim.y * spare);
+    }
+    chunk_constants constants;
+    fetch_constants<ALIGNED>(constants, a, c);
+    await_inputs();
+    if (is_spare || !has_row) return;
+    chunk_values x = {};
+    prepare_plain<ALIGNED>(x, a, c, constants.gains, true);
     if (!a.operand) return;
-    apply_signs(x, signs);
-    hadamard(x, a.hadamard, room);
+    apply_signs(x, constants.signs);
+    hadamard(x, a.hadamard, c, room);
+    if (c.is_idle()) return;
     if (a.group)
-        store_quantised(x, a);
+        store_quantised(x, a, c);
     else
-        store_four<ALIGNED>(static_cast<float *>(a.operand) + c.row, c.column(), a.width, x);
+        store_chunk<ALIGNED>(static_cast<float *>(a.operand), c, x);
 }
 
-KERNEL(prepare, prepare_args, MOST_ROW_THREADS, 1)
+KERNEL(prepare, prepare_args, MOST_THREADS_IN_BLOCK, 1)
 {
     prepare_row<true>(a);
 }
 
-KERNEL(prepare_unaligned, prepare_args, MOST_ROW_THREADS, 1)
+KERNEL(prepare_unaligned, prepare_args, MOST_THREADS_IN_BLOCK, 1)
 {
     prepare_row<false>(a);
 }

@@ -60,6 +60,31 @@ template <int N> DEVICE void shuffle_xor(float (&theirs)[N], const float (&mine)
         theirs[i] = __shfl_xor_sync(0xffffffffU, mine[i], mask);
 }
 
+/* For a value that the whole warp shares. Knowing that, the compiler leaves out its code for diverging lanes. */
+DEVICE uint32_t uniform(uint32_t x)
+{
+    return __shfl_sync(0xffffffffU, x, 0);
+}
+
+DEVICE uint32_t max_over_warp(uint32_t x)
+{
+    return __reduce_max_sync(0xffffffffU, x);
+}
+
+DEVICE int sum_over_warp(int x)
+{
+    return __reduce_add_sync(0xffffffffU, x);
+}
+
+/* From sm_90, a launch may start while the one before it still runs. Until this call, which every thread must make, it
+ * may only read constants and prefetch. */
+DEVICE void await_inputs()
+{
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" : : : "memory");
+#endif
+}
+
 /* Every access through a pointer of another type is one of these, or an __ldg, so that the emulator can check it. */
 template <typename T> DEVICE T load(const void *from)
 {
@@ -75,7 +100,7 @@ template <typename T> DEVICE void store(void *to, T value)
 DEVICE uint4 load_streaming(const void *from)
 {
     uint4 v;
-    asm volatile("ld.global.nc.L1::no_allocate.v4.u32 {%0,%1,%2,%3}, [%4];"
+    asm volatile("ld.global.L1::no_allocate.v4.u32 {%0,%1,%2,%3}, [%4];"
                  : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
                  : "l"(__cvta_generic_to_global(from)));
     return v;
@@ -84,6 +109,19 @@ DEVICE uint4 load_streaming(const void *from)
 DEVICE void prefetch_l2(const void *from)
 {
     asm volatile("prefetch.global.L2 [%0];" : : "l"(__cvta_generic_to_global(from)));
+}
+
+/* By a whole warp. Both the address and the size are multiples of 16. */
+DEVICE void prefetch_span(const void *from, uint32_t bytes)
+{
+#if __CUDA_ARCH__ >= 900
+    if (threadIdx.x % 32 == 0)
+        asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" : : "l"(__cvta_generic_to_global(from)), "r"(bytes));
+#else
+    NO_UNROLL
+    for (uint32_t at = threadIdx.x % 32 * 64; at < bytes; at += 32 * 64)
+        prefetch_l2(static_cast<const uint8_t *>(from) + at);
+#endif
 }
 
 /* 16 bytes into shared memory, which arrive by this thread's next copy_async_wait. */
