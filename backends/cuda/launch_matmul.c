@@ -60,6 +60,7 @@ static uint32_t list_products(product *to, const site *s, const sprig_matmul_op 
 void launch_matmul(const site *s, const sprig_matmul_op *op)
 {
     matmul_args args = {.rows = rows_of(s, op->in), .in = address_of(s, op->in), .count = op->count};
+    if (!args.rows.most) return;
     matmul_plan plan = plan_matmul(s, op, args.rows.most);
     args.token_blocks = divide_up(args.rows.most, plan.block_tokens);
     uint32_t blocks = list_products(args.products, s, op, plan.block_rows);

@@ -83,7 +83,7 @@ static void build_embed(trial *t, const check_case *c)
  * matmul. */
 static void build_prepare(trial *t, const check_case *c)
 {
-    sprig_prepare_op op = {.norm_width = c->rows, .epsilon = 1e-2F, .rotation = rotation(t, c)};
+    sprig_prepare_op op = {.norm_width = c->rows, .epsilon = c->no_epsilon ? 0 : 1e-2F, .rotation = rotation(t, c)};
     op.in = floats(t, c->width, plain_row);
     op.residual = floats(t, c->width, uneven_row);
     op.gate = floats(t, c->width, gate_row);
@@ -266,6 +266,7 @@ const check_case check_cases[] = {
     {"prepare: width 17408", build_prepare, FULL, 6, FLOATS, .width = 17408, .rows = 17408, .block = 1024, .variant = true},
     {"prepare: int8 in 128s", build_prepare, QUICK, 10, QUANTISED, .width = 1024, .rows = 128, .block = 512, TERNARY},
     {"prepare: int8 in 128s, block 64", build_prepare, FULL, 10, QUANTISED, .width = 1152, .rows = 1152, .block = 64, TERNARY},
+    {"prepare: int8 in 128s, no epsilon", build_prepare, FULL, 30, QUANTISED, .width = 640, .rows = 128, TERNARY, .no_epsilon = true},
     {"prepare: int8 in 32s", build_prepare, QUICK, 10, QUANTISED, .width = 1056, .rows = 1056, INTEGERS(8, F16, false, 32), .variant = true},
 
     {"matmul: ternary", build_matmul, QUICK, 41, QUANTISED, .width = 640, .rows = 77, TERNARY},

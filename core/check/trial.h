@@ -23,7 +23,7 @@ struct check_case {
     sprig_cache_shape cache;
     sprig_attention_op attention;
     uint32_t first_visible;
-    bool variant;
+    bool variant, no_epsilon;
     bool spoiled; /* Wrong drafts are not finite. */
 };
 

@@ -24,7 +24,7 @@ DEVICE float norm_scale(const prepare_args &a, float squares)
     return rsqrtf(__fdividef(squares, (float)a.norm_width) + a.epsilon);
 }
 
-DEVICE void normalise_tiles(chunk_values &x, const prepare_args &a, const chunk_values &gains)
+DEVICE void normalise_tiles(chunk_values &x, const prepare_args &a, row_chunk c, const chunk_values &gains)
 {
     float squares[CHUNK_TILES] = {};
     UNROLL
@@ -33,7 +33,7 @@ DEVICE void normalise_tiles(chunk_values &x, const prepare_args &a, const chunk_
     sum_across<WARP>(squares);
     UNROLL
     for (int i = 0; i < LANE_VALUES; i++)
-        x[i] = gains[i] * x[i] * norm_scale(a, squares[i / 4]);
+        x[i] = gains[i] * x[i] * (c.column(i / 4) < c.width ? norm_scale(a, squares[i / 4]) : 0);
 }
 
 /* Neighbouring warps of this block hold the whole row. A barrier must come between two calls. */
@@ -56,19 +56,32 @@ DEVICE void normalise_row(chunk_values &x, const prepare_args &a, row_chunk c, c
         x[i] = gains[i] * x[i] * scale;
 }
 
+DEVICE float squares_of_run(const prepare_args &a, row_chunk c, uint32_t first)
+{
+    constexpr int IN_FLIGHT = 8;
+    const float *in = c.row_in(a.in) + first + lane(),
+                *residual = a.residual ? c.row_in(a.residual) + first + lane() : in;
+    float squares = 0;
+    NO_UNROLL
+    for (int at = 0; at < (int)a.norm_width; at += IN_FLIGHT * WARP) {
+        int left = (int)(a.norm_width - lane()) - at, residuals_left = a.residual ? left : 0;
+        UNROLL
+        for (int i = 0; i < IN_FLIGHT * WARP; i += WARP) {
+            float sum =
+                (i < left ? load<float>(in + at + i) : 0) + (i < residuals_left ? load<float>(residual + at + i) : 0);
+            squares = fmaf(sum, sum, squares);
+        }
+    }
+    return sum_across<WARP>(squares);
+}
+
 /* A warp sums every run that it touches for itself. */
 DEVICE void normalise_any_runs(chunk_values &x, const prepare_args &a, row_chunk c)
 {
     uint32_t end = min(c.start + CHUNK_COLUMNS, c.width);
     NO_UNROLL
     for (uint32_t first = c.start / a.norm_width * a.norm_width; first < end; first += a.norm_width) {
-        float squares = 0;
-        NO_UNROLL
-        for (uint32_t at = first + lane(); at < first + a.norm_width; at += WARP) {
-            float sum = load<float>(c.row_in(a.in) + at) + (a.residual ? load<float>(c.row_in(a.residual) + at) : 0);
-            squares = fmaf(sum, sum, squares);
-        }
-        float scale = norm_scale(a, sum_across<WARP>(squares));
+        float scale = norm_scale(a, squares_of_run(a, c, first));
         UNROLL
         for (int i = 0; i < LANE_VALUES; i++)
             if (uint32_t at = c.column(i / 4) + i % 4 - first; at < a.norm_width)
@@ -94,7 +107,7 @@ DEVICE void prepare_plain(chunk_values &x, const prepare_args &a, row_chunk c, c
     }
     if (ALIGNED && a.norm_kind == NORM_OF_ROW) normalise_row(x, a, c, gains);
     if (c.is_idle()) return;
-    if (ALIGNED && a.norm_kind == NORM_OF_TILES) normalise_tiles(x, a, gains);
+    if (ALIGNED && a.norm_kind == NORM_OF_TILES) normalise_tiles(x, a, c, gains);
     if (a.norm_kind == NORM_OF_ANY_RUN) normalise_any_runs(x, a, c);
     if (a.gate) {
         UNROLL

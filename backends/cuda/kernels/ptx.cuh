@@ -114,7 +114,7 @@ DEVICE void prefetch_l2(const void *from)
 /* By a whole warp. Both the address and the size are multiples of 16. */
 DEVICE void prefetch_span(const void *from, uint32_t bytes)
 {
-#if __CUDA_ARCH__ >= 900
+#if __CUDA_ARCH__ >= 900 && __CUDACC_VER_MAJOR__ >= 12
     if (threadIdx.x % 32 == 0)
         asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" : : "l"(__cvta_generic_to_global(from)), "r"(bytes));
 #else
