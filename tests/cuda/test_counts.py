@@ -66,6 +66,8 @@ def test_a_speculative_round_is_one_wait(dry, tmp_path):
         mixers = [i for i, (name, _) in enumerate(launches(events)) if name.startswith(MIXERS)]
         first = next((n for n, i in enumerate(mixers) if launches(events)[i][0] == "delta_128"), 0)
         assert all(after - before <= 10 for before, after in pairwise(mixers[first : first + LAYERS]))
+    passes = [graph for events in rounds for graph in "\n".join(events).split("graph\n") if "delta_128" in graph]
+    assert 155 in {graph.count("kernel ") for graph in passes}  # The figure in docs/cuda.md.
     assert_fills_the_card(rounds)
 
 

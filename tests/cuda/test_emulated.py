@@ -91,7 +91,7 @@ def test_gpu_check_works_from_a_packed_build(tmp_path):
     assert sum(path.lstat().st_size for path in copy.rglob("*")) < 50e6
     subprocess.run([copy / "tools/gpu-check", "--rehearse", "--minutes", "25"], cwd=tmp_path, check=True)
     text = (copy / "build/gpu-check.txt").read_text()
-    assert text.startswith("A rehearsal") and text.count("\nok  ") == 12
+    assert text.startswith("A rehearsal") and text.count("\nok  ") == 15
     assert "ffn_down" in text and "Paris" in text
 
 
