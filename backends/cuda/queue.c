@@ -81,8 +81,15 @@ void queue_copy(sprig_device *d, CUdeviceptr to, CUdeviceptr from, size_t bytes)
 void queue_launch(sprig_device *d, kernel_id kernel, const uint32_t grid[3], uint32_t threads, void *args)
 {
     CUlaunchAttribute overlap = {.id = DRIVER_MAY_OVERLAP, .value.programmaticStreamSerializationAllowed = 1};
-    const CUlaunchConfig config = {grid[0], grid[1], grid[2],   threads,  1,
-                                   1,       0,       d->stream, &overlap, d->overlaps && d->is_recording};
+    const CUlaunchConfig config = {.gridDimX = grid[0],
+                                   .gridDimY = grid[1],
+                                   .gridDimZ = grid[2],
+                                   .blockDimX = threads,
+                                   .blockDimY = 1,
+                                   .blockDimZ = 1,
+                                   .hStream = d->stream,
+                                   .attrs = &overlap,
+                                   .numAttrs = d->overlaps && d->is_recording};
     CALL(d, launch, &config, d->kernels[kernel], &args, NULL);
 }
 

@@ -13,6 +13,7 @@
 /* As on a card, this turns arrays into registers, which no sanitizer needs to watch. */
 #define UNROLL _Pragma("GCC unroll 64")
 #define NO_UNROLL
+#define MAY_START_EARLY true
 
 /* These never change while a thread runs. As calls of const functions, they are read once and not after each store. */
 #define PER_THREAD(type, name, value)                                                                                  \

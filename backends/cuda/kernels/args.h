@@ -53,9 +53,8 @@ enum {
     THIN_WIDE_ROWS = 4,
     FUSED_ROUNDS = 2, /* Of a chunk for each warp. A block would take longer over more than a launch does. */
     MOST_FUSED_CHUNKS = FUSED_ROUNDS * MOST_WARPS,
-    FUSED_SUMS =
-        4 * MOST_FUSED_CHUNKS, /* Shared memory holds a tile's rows for this many pairs of a run and a token. */
-    MOST_FUSED_THIN_ROWS = 8,  /* For each block. */
+    FUSED_SUMS = 4 * MOST_FUSED_CHUNKS, /* Pairs of a run and a token whose sums shared memory holds. */
+    MOST_FUSED_THIN_ROWS = 8,           /* For each block. */
 
     COPY_THREADS = 256,
     MOST_SPANS = 8,

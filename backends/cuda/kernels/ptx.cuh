@@ -76,11 +76,13 @@ DEVICE int sum_over_warp(int x)
     return __reduce_add_sync(0xffffffffU, x);
 }
 
+#define MAY_START_EARLY (__CUDA_ARCH__ >= 900)
+
 /* From sm_90, a launch may start while the one before it still runs. Until this call, which every thread must make, it
  * may only read constants and prefetch. */
 DEVICE void await_inputs()
 {
-#if __CUDA_ARCH__ >= 900
+#if MAY_START_EARLY
     asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" : : : "memory");
 #endif
 }
