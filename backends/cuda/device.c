@@ -82,7 +82,7 @@ static sprig_status start(sprig_device *d, sprig_error *err)
     if (CALL(d, allocate_pinned, &staging, STAGING_BYTES, 0)) d->staging = staging;
     memcpy(d->info.uuid, uuid.bytes, sizeof d->info.uuid);
     d->info.best_rows = PREFILL_ROWS;
-    d->sm_count = attribute(d, DRIVER_SM_COUNT);
+    d->sm_count = (uint32_t)larger(attribute(d, DRIVER_SM_COUNT), 1);
     d->l2_bytes = attribute(d, DRIVER_L2_BYTES);
     return device_status(d, err);
 }

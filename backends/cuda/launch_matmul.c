@@ -79,7 +79,7 @@ static size_t weight_bytes(const product *products, uint32_t count)
 static uint32_t plan_fused(fused_args *args, const sprig_device *d, size_t bytes)
 {
     uint32_t chunks = divide_up(args->prepare.width, CHUNK_COLUMNS), tokens = args->prepare.rows.most;
-    size_t useful = smaller(smaller(d->sm_count, args->row_tiles), larger(bytes / LEAST_FUSED_BYTES, 1));
+    size_t useful = larger(smaller(smaller(d->sm_count, args->row_tiles), bytes / LEAST_FUSED_BYTES), 1);
     uint32_t blocks = (uint32_t)larger(useful, divide_up(args->thin_rows, MOST_FUSED_THIN_ROWS));
     size_t tasks = chunks * larger(divide_up(args->row_tiles, blocks), tokens);
     size_t least = larger(prepare_warps(&args->prepare), LEAST_MATMUL_WARPS);
