@@ -84,7 +84,7 @@ static cached_head head_at(const attention_job *a, const query_block *b, uint32_
 }
 
 static void score_page(const attention_job *a, const query_block *b, cached_head head, range places, float *scores,
-                       float *widened, size_t ahead)
+                       float *widened, const uint8_t *next)
 {
     const cpu_kernels *k = a->job->pass->kernels;
     size_t width = a->cache->shape.head_width, tile = places.first / TILE_ROWS, tile_size = width * TILE_ROWS;
@@ -98,18 +98,18 @@ static void score_page(const attention_job *a, const query_block *b, cached_head
                        .x_stride = width,
                        .out = scores + tile * TILE_ROWS,
                        .out_stride = SPAN,
-                       .ahead = ahead};
+                       .next = next};
     if (a->cache->groups) {
         for (size_t i = 0; i < p.rows / TILE_ROWS; i++)
             k->widen_keys(widened + i * tile_size, (const int8_t *)head.keys + (tile + i) * tile_size,
                           head.key_scales + (tile + i) * a->cache->groups * TILE_ROWS, width);
-        p.tiles = widened, p.tile_bytes = 4 * tile_size, p.type = SPRIG_F32, p.ahead = 0;
+        p.next = p.tiles = widened, p.tile_bytes = 4 * tile_size, p.type = SPRIG_F32;
     }
     k->multiply_floats(&p);
 }
 
 static void weigh_page(const attention_job *a, const query_block *b, cached_head head, range places,
-                       const float *weights, float *partials, float *widened, size_t ahead)
+                       const float *weights, float *partials, float *widened, const uint8_t *next)
 {
     const cpu_kernels *k = a->job->pass->kernels;
     size_t tile_size = PAGE * TILE_ROWS, skipped = places.first * TILE_ROWS;
@@ -124,12 +124,12 @@ static void weigh_page(const attention_job *a, const query_block *b, cached_head
                        .out = partials,
                        .out_stride = a->partial_floats,
                        .accumulate = true,
-                       .ahead = ahead};
+                       .next = next};
     if (a->cache->groups) {
         for (size_t i = 0; i < p.rows / TILE_ROWS; i++)
             k->widen_values(widened + i * tile_size, (const int8_t *)head.values + i * tile_size + skipped,
                             head.value_scales + i / 2 * PAGE + places.first, p.depth);
-        p.tiles = widened, p.tile_bytes = 4 * tile_size, p.type = SPRIG_F32, p.ahead = 0;
+        p.next = p.tiles = widened, p.tile_bytes = 4 * tile_size, p.type = SPRIG_F32;
     }
     k->multiply_floats(&p);
 }
@@ -151,28 +151,27 @@ static void weigh_scores(const attention_job *a, float *scores, range block, ran
     facts[WEIGHT] = a->job->pass->kernels->exponentiate(scores + first, end - first, &facts[LARGEST]);
 }
 
-/* How far it is to the same place in the page after the one at `position`, if that is ahead and in use. */
-static size_t to_next_page(const attention_job *a, const query_block *b, uint32_t position, uint32_t end)
-{
-    if (position + PAGE >= end) return 0;
-    const uint8_t *here = head_at(a, b, position).keys, *next = head_at(a, b, position + PAGE).keys;
-    return next > here ? (size_t)(next - here) : 0;
-}
-
+/* Each page prefetches what is read next: the span's keys are followed by its values, and those by the next span. */
 static void attend_span(const attention_job *a, const query_block *b, uint32_t span, float *partials, uint32_t thread)
 {
     float *widened = thread_scratch(a->job->pass, thread), *scores = widened + PAGE * a->cache->padded_width;
-    range all = block_visible(b), block = clipped(all, span * SPAN, SPAN);
-    for (uint32_t at = block.first / PAGE * PAGE; at < block.end; at += PAGE)
-        score_page(a, b, head_at(a, b, span * SPAN + at), clipped(block, at, PAGE), scores + at, widened,
-                   to_next_page(a, b, span * SPAN + at, all.end));
+    const uint32_t start = span * SPAN;
+    const range all = block_visible(b), block = clipped(all, start, SPAN);
+    const uint32_t first = block.first / PAGE * PAGE;
+    for (uint32_t at = first; at < block.end; at += PAGE) {
+        const uint8_t *next =
+            at + PAGE < block.end ? head_at(a, b, start + at + PAGE).keys : head_at(a, b, start + first).values;
+        score_page(a, b, head_at(a, b, start + at), clipped(block, at, PAGE), scores + at, widened, next);
+    }
     for (size_t q = 0; q < (size_t)b->rows * a->sharing; q++) {
-        range own = clipped(visible(b, b->first_row + (uint32_t)q / a->sharing), span * SPAN, SPAN);
+        range own = clipped(visible(b, b->first_row + (uint32_t)q / a->sharing), start, SPAN);
         weigh_scores(a, scores + q * SPAN, block, own, partials + q * a->partial_floats);
     }
-    for (uint32_t at = block.first / PAGE * PAGE; at < block.end; at += PAGE)
-        weigh_page(a, b, head_at(a, b, span * SPAN + at), clipped(block, at, PAGE), scores + at, partials, widened,
-                   to_next_page(a, b, span * SPAN + at, all.end));
+    for (uint32_t at = first; at < block.end; at += PAGE) {
+        cached_head after = head_at(a, b, min_u32(start + at + PAGE, all.end - 1));
+        weigh_page(a, b, head_at(a, b, start + at), clipped(block, at, PAGE), scores + at, partials, widened,
+                   at + PAGE < block.end ? after.values : after.keys);
+    }
 }
 
 static void merge(const attention_job *a, float *total, const float *partial)

@@ -40,8 +40,7 @@ static void multiply_floats(const sprig_executable *pass, const part *p, piece i
                                                     .x = float_row(pass, p->in, is.token),
                                                     .x_stride = w->columns,
                                                     .out = float_row(pass, p->out, is.token) + row,
-                                                    .out_stride = w->rows,
-                                                    .ahead = 1024});
+                                                    .out_stride = w->rows});
 }
 
 static integer_product product_of(const sprig_executable *pass, const part *p, piece is)

@@ -74,7 +74,7 @@ typedef struct float_product {
     float *out;
     size_t x_stride, out_stride;
     bool accumulate; /* Go on from the sums in `out`, whose rows are then whole tiles. */
-    size_t ahead;    /* How many bytes ahead to prefetch. */
+    const void *next; /* Tiles like these to prefetch, or NULL if the matrix goes on after them. */
 } float_product;
 
 /* One token of the delta rule for one head. `value` and `out` have room for whole blocks of columns. */

@@ -10,10 +10,17 @@ enum { VECTORS = 4, TOKENS = 3 };
 #endif
 enum { MOST_VECTORS = 4 };
 
+INLINE ptrdiff_t distance_ahead(const float_product *p, int vectors)
+{
+    if (p->next) return (const uint8_t *)p->next - (const uint8_t *)p->tiles;
+    return ONE_STREAM ? vectors * (ptrdiff_t)p->tile_bytes : 1024;
+}
+
 INLINE void multiply_block(uint32_t type, int vectors, int tokens, const float_product *p, uint32_t row, uint32_t token)
 {
     const uint8_t *first = (const uint8_t *)p->tiles + row / TILE_ROWS * p->tile_bytes, *tiles[MOST_VECTORS];
-    const size_t rows = p->rows - row, x_stride = p->x_stride, ahead = token ? 0 : p->ahead;
+    const size_t rows = p->rows - row, x_stride = p->x_stride;
+    const ptrdiff_t ahead = token ? 0 : distance_ahead(p, vectors);
     const size_t column_bytes = TILE_ROWS * sprig_type_bits(type) / 8;
     const float *x = p->x + token * x_stride;
     float *out = p->out + token * p->out_stride + row;
@@ -28,7 +35,7 @@ INLINE void multiply_block(uint32_t type, int vectors, int tokens, const float_p
         vf w[MOST_VECTORS];
         UNROLLED_FOR (int v = 0; v < vectors; v++) {
             const uint8_t *column = tiles[v / TILE_VECTORS * TILE_VECTORS] + k * column_bytes;
-            if (v % TILE_VECTORS == 0) __builtin_prefetch(column + ahead);
+            if (v % TILE_VECTORS == 0) fetch_ahead(tiles, vectors, v, k * column_bytes, column_bytes, ahead);
             w[v] = vf_from_type(type, column, v % TILE_VECTORS * LANES);
         }
         UNROLLED_FOR (int t = 0; t < tokens; t++) {

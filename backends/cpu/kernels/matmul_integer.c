@@ -65,9 +65,35 @@ INLINE void add_unit(variant k, int vectors, int tokens, vi sums[MOST_TOKENS][MO
     }
 }
 
+/* A lone vector would wait for its own sums. So each field of a unit has one, which also saves shifting it down. */
+INLINE void add_lone_units(variant k, int tokens, vi sums[MOST_TOKENS][MOST_VECTORS], const uint8_t *units,
+                           const int8_t *codes, size_t stride)
+{
+    const int fields = 8 / k.bits;
+    const uint32_t mask = 0x01010101U * ((1U << k.bits) - 1);
+    const int8_t *rows[MOST_TOKENS];
+    UNROLLED_FOR (int t = 0; t < tokens; t++) {
+        rows[t] = codes + t * stride;
+        __asm__("" : "+r"(rows[t]));
+        UNROLLED_FOR (int field = 1; field < fields; field++)
+            sums[t][field] = vi_all(0);
+    }
+    UNROLLED_FOR (int u = 0; u < k.step * k.bits / 32; u++) {
+        const vu unit = (vu)vi_load(units + u * UNIT_BYTES);
+        UNROLLED_FOR (int field = 0; field < fields; field++)
+            UNROLLED_FOR (int t = 0; t < tokens; t++)
+                sums[t][field] = dot_bytes(sums[t][field], (vi)(unit & mask << field * k.bits),
+                                           four_bytes(rows[t] + 4 * (u * fields + field)));
+    }
+    UNROLLED_FOR (int t = 0; t < tokens; t++)
+        UNROLLED_FOR (int field = 1; field < fields; field++)
+            sums[t][0] += sums[t][field] >> field * k.bits;
+}
+
 /* Where the `step` columns from `column` are in each tile. */
 typedef struct place {
-    size_t column, units, scales, offsets, ahead;
+    size_t column, units, scales, offsets;
+    ptrdiff_t ahead;
     uint32_t scale_type;
     bool has_offset;
 } place;
@@ -84,16 +110,17 @@ INLINE void add_step(variant k, int vectors, int tokens, vf totals[MOST_TOKENS][
         UNROLLED_FOR (int v = 0; v < vectors; v++)
             sums[t][v] = vi_apart(start);
     }
+    if (vectors == 1) add_lone_units(k, tokens, sums, tiles[0] + at.units, codes, columns);
 #pragma GCC unroll 1
-    for (size_t u = 0; u < units; u++) {
+    for (size_t u = 0; u < units && vectors > 1; u++) {
         UNROLLED_FOR (int i = 0; i < vectors / TILE_VECTORS; i++)
-            __builtin_prefetch(tiles[i] + at.units + u * UNIT_BYTES + at.ahead);
+            fetch_ahead(tiles, vectors, i, at.units + u * UNIT_BYTES, UNIT_BYTES, at.ahead);
         add_unit(k, vectors, tokens, sums, tiles, at.units + u * UNIT_BYTES, codes + u * (32 / k.bits), columns);
     }
     UNROLLED_FOR (int v = 0; v < vectors; v++) {
         const uint8_t *tile = tiles[v / TILE_VECTORS];
         size_t lane = v % TILE_VECTORS * LANES;
-        if (!lane) __builtin_prefetch(tile + at.scales + at.ahead);
+        if (!lane && vectors > 1) fetch_ahead(tiles, vectors, v / TILE_VECTORS, at.scales, UNIT_BYTES, at.ahead);
         vf scale = vf_from_type(at.scale_type, tile + at.scales, lane);
         vf offset = at.has_offset ? vf_from_type(at.scale_type, tile + at.offsets, lane) : scale;
         UNROLLED_FOR (int t = 0; t < tokens; t++) {
@@ -110,11 +137,12 @@ INLINE void multiply_block(variant k, int tile_count, int tokens, const integer_
 {
     const sprig_weight *weight = p->weight;
     const uint32_t group = k.plain ? (uint32_t)k.step : weight->encoding.group;
-    const int vectors = tokens == 1 && tile_count == STREAMS ? MOST_VECTORS : VECTORS;
+    const int most_vectors = tokens == 1 ? MOST_VECTORS : VECTORS;
+    const int vectors = tile_count * TILE_VECTORS < most_vectors ? tile_count * TILE_VECTORS : most_vectors;
     const size_t columns = weight->columns, facts_step = k.step < 32 ? 32 : k.step;
     const int8_t *codes = p->codes + b.token * columns;
     const group_facts *facts = p->facts + b.token * (columns / facts_step);
-    place at = {.ahead = tile_count == STREAMS ? 1024 : 2048,
+    place at = {.ahead = ONE_STREAM ? VECTORS * (ptrdiff_t)weight->tile_bytes : tile_count == STREAMS ? 1024 : 2048,
                 .scale_type = k.plain ? SPRIG_F16 : weight->encoding.scale_type,
                 .has_offset = !k.plain && weight->encoding.has_offset};
     const size_t code_bytes = group * k.bits * TILE_ROWS / 8;
@@ -128,7 +156,7 @@ INLINE void multiply_block(variant k, int tile_count, int tokens, const integer_
         UNROLLED_FOR (int v = 0; v < tile_count * TILE_VECTORS; v++)
             totals[t][v] = vf_all(0);
     /* Totals are needed once a step, and belong in memory when registers are short. */
-    if (tokens > 2) __asm__ volatile("" ::"r"(totals) : "memory");
+    if (tokens > 2 && vectors > 1) __asm__ volatile("" ::"r"(totals) : "memory");
 
     for (size_t group_at = 0, within = 0; at.column < columns; at.column += k.step) {
         at.units = units_at(group_at) + within * k.bits * TILE_ROWS / 8;
@@ -169,22 +197,22 @@ INLINE void multiply_some(variant k, int tile_count, int fewest, int most, uint3
 #undef CASE
 }
 
-/* A narrow pass waits for memory, so a block takes a tile from each of STREAMS equal runs of the matrix. A wide one
- * takes tiles in order, and keeps them in the first-level cache while the tokens go by. */
+/* A narrow pass waits for memory, so a block takes a lone tile, or one from each of STREAMS equal runs of the matrix.
+ * A wide one takes tiles in order, and keeps them in the first-level cache while the tokens go by. */
 INLINE void multiply(variant k, const integer_product *p)
 {
-    enum { TILES = VECTORS / TILE_VECTORS };
-    const int most_narrow = TILES == STREAMS ? TOKENS : k.bits == 2 || TOKENS < 4 ? 2 : 4;
+    enum { TILES = VECTORS / TILE_VECTORS, NARROW_TILES = ONE_STREAM ? 1 : STREAMS };
+    const int most_narrow = k.bits == 2 || TOKENS < 4 ? 2 : k.bits == 8 && ONE_STREAM ? TOKENS : 4;
     const bool narrow = p->tokens <= (uint32_t)most_narrow;
     const uint32_t end = (p->first_band + p->bands) * STREAMS;
-    for (uint32_t tile = p->first_band * STREAMS; tile < end; tile += narrow ? STREAMS : TILES) {
+    for (uint32_t tile = p->first_band * STREAMS; tile < end; tile += narrow ? NARROW_TILES : TILES) {
         for (uint32_t t = 0, count; t < p->tokens; t += count) {
             count = next_block(p->tokens - t, TOKENS);
-            block b = narrow ? (block){tile / STREAMS, band_count(p->weight), t} : (block){tile, 1, t};
-            if (narrow || TILES == STREAMS)
-                multiply_some(k, STREAMS, 1, most_narrow, count, p, b);
+            if (narrow)
+                multiply_some(k, NARROW_TILES, 1, most_narrow, count, p,
+                              (block){tile / NARROW_TILES, band_count(p->weight), t});
             else
-                multiply_some(k, TILES, (TOKENS + 1) / 2, TOKENS, count, p, b);
+                multiply_some(k, TILES, (TOKENS + 1) / 2, TOKENS, count, p, (block){tile, 1, t});
         }
     }
 }
