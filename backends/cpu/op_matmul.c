@@ -2,7 +2,6 @@
 #include "pass.h"
 
 enum { BAND_ROWS = STREAMS * TILE_ROWS, TASK_BYTES = 32 << 10, MOST_PARTS = 4 * SPRIG_MAX_PRODUCTS };
-enum { FEWEST_TABLE_ROWS = 384, FEWEST_TABLE_TOKENS = 12 };
 
 /* A task's share of a part. */
 typedef struct piece {
@@ -84,12 +83,13 @@ static void run_task(void *argument, uint32_t task, uint32_t thread)
 }
 
 /* Into as few tasks as leave no thread idle, since each builds the tables anew. */
-static part cut_for_table(part p, uint32_t threads)
+static part cut_for_table(part p, const sprig_device *device)
 {
-    uint32_t bands = band_count(p.weight), for_threads = divide_up(threads, divide_up(p.tokens, TABLE_TOKENS));
+    uint32_t bands = band_count(p.weight);
     p.multiply = multiply_by_table;
     p.tokens_first = true;
-    p.task_tokens = TABLE_TOKENS;
+    p.task_tokens = device->kernels->table_tokens;
+    uint32_t for_threads = divide_up(device->threads, divide_up(p.tokens, p.task_tokens));
     p.task_bands = divide_up(bands, max_u32(for_threads, divide_up(bands, TABLE_ROWS / BAND_ROWS)));
     return p;
 }
@@ -113,27 +113,33 @@ static void add_part(matmul_job *job, part p)
     job->parts[job->part_count++] = p;
 }
 
-/* How many of the tokens go by table. Tables repay their building only over enough rows, and nearly full. */
-static uint32_t tokens_by_table(const cpu_kernels *kernels, const sprig_weight *w, uint32_t tokens)
+/* How many of the tokens would fill tables by three quarters or more. */
+static uint32_t tokens_for_tables(const cpu_kernels *kernels, uint32_t tokens)
 {
-    if (!kernels->multiply_by_table || !w->ternary || w->rows < FEWEST_TABLE_ROWS) return 0;
-    return tokens % TABLE_TOKENS < FEWEST_TABLE_TOKENS ? tokens - tokens % TABLE_TOKENS : tokens;
+    if (!kernels->multiply_by_table) return 0;
+    uint32_t rest = tokens % kernels->table_tokens;
+    return 4 * rest >= 3 * kernels->table_tokens ? tokens : tokens - rest;
 }
 
 size_t matmul_thread_bytes(const sprig_executable *pass)
 {
-    return pass->kernels->multiply_by_table && pass->program->max_rows >= FEWEST_TABLE_TOKENS ? TABLE_SCRATCH_BYTES : 0;
+    const cpu_kernels *k = pass->kernels;
+    return tokens_for_tables(k, pass->program->max_rows) ? TABLE_SCRATCH_BYTES((size_t)k->table_tokens) : 0;
 }
 
 static void add_parts(matmul_job *job, const sprig_matmul_op *op)
 {
+    const sprig_device *device = job->pass->device;
     uint32_t tokens = rows_of(job->pass, op->in);
     for (uint32_t i = 0; i < op->count; i++) {
-        uint32_t tabled = tokens_by_table(job->pass->kernels, op->weights[i], tokens);
-        part first = {op->weights[i], op->in, op->out[i], .tokens = tabled}, rest = first;
-        rest.first_token = tabled;
-        rest.tokens = tokens - tabled;
-        if (first.tokens) add_part(job, cut_for_table(first, job->pass->device->threads));
+        part first = {op->weights[i], op->in, op->out[i], .tokens = tokens}, rest = first;
+        first.tokens = first.weight->ternary ? tokens_for_tables(device->kernels, tokens) : 0;
+        if (first.tokens) first = cut_for_table(first, device);
+        if (first.tokens && first.task_bands * BAND_ROWS >= device->kernels->fewest_table_rows) {
+            add_part(job, first);
+            rest.first_token = first.tokens;
+            rest.tokens -= first.tokens;
+        }
         if (rest.tokens) add_part(job, cut_for_streaming(rest));
     }
 }

@@ -17,7 +17,23 @@ static inline vf vf_swap(vf v, int stride) { EACH_LANE(vf, v[i ^ stride]); }
 static inline vf vf_from_f16(const uint16_t *from) { EACH_LANE(vf, sprig_from_f16(from[i])); }
 static inline vf vf_from_bf16(const uint16_t *from) { EACH_LANE(vf, sprig_from_bf16(from[i])); }
 static inline vf vf_from_bytes(const int8_t *from) { EACH_LANE(vf, from[i]); }
+static inline vi vi_low_halves(vi v) { EACH_LANE(vi, (int16_t)v[i]); }
 /* clang-format on */
+
+static inline vi vi_look_up(const uint8_t table[16], vi indices)
+{
+    for (uint8_t *byte = (uint8_t *)&indices; byte < (uint8_t *)(&indices + 1); byte++)
+        *byte = table[*byte];
+    return indices;
+}
+
+static inline vi dot_pairs(vi bytes, vi factors)
+{
+    int16_t sums[2 * LANES] = {0};
+    for (int i = 0; i < 4 * LANES; i++)
+        sums[i / 2] = (int16_t)(sums[i / 2] + ((uint8_t *)&bytes)[i] * ((int8_t *)&factors)[i]);
+    return vi_load(sums);
+}
 
 static inline void vi_store_bytes(int8_t *to, vi v)
 {

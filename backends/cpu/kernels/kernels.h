@@ -59,10 +59,9 @@ typedef struct integer_product {
     float *out;
 } integer_product;
 
-/* Multiplying by table takes up to this many tokens and rows at once, with this much memory to work in. */
-#define TABLE_TOKENS 16
+/* Multiplying by table takes up to this many rows at once, with this much memory to work in. */
 #define TABLE_ROWS 3072
-#define TABLE_SCRATCH_BYTES ((24 << 10) + TABLE_ROWS * TABLE_TOKENS * 6)
+#define TABLE_SCRATCH_BYTES(tokens) ((28 << 10) + TABLE_ROWS * (tokens)*6)
 
 /* out[t][r] = the sum over k < depth of x[t][k] * tile[r / 16][k][r % 16], added in order of k. */
 typedef struct float_product {
@@ -73,7 +72,7 @@ typedef struct float_product {
     const float *x;
     float *out;
     size_t x_stride, out_stride;
-    bool accumulate; /* Go on from the sums in `out`, whose rows are then whole tiles. */
+    bool accumulate;  /* Go on from the sums in `out`, whose rows are then whole tiles. */
     const void *next; /* Tiles like these to prefetch, or NULL if the matrix goes on after them. */
 } float_product;
 
@@ -126,6 +125,8 @@ typedef struct cpu_kernels {
     CPU_KERNELS(KERNEL_FIELD)
     /* multiply_integers for a ternary matrix, with the same bits, or NULL at a level where it would be no faster. */
     void (*multiply_by_table)(const integer_product *product, void *scratch);
+    uint32_t table_tokens;      /* The most that it takes. */
+    uint32_t fewest_table_rows; /* That repay building the tables. */
 } cpu_kernels;
 
 #endif

@@ -7,7 +7,11 @@
 #define KERNEL_PROTOTYPE(result, name, parameters) result AT_LEVEL(name) parameters; /* NOLINT(*-parentheses) */
 CPU_KERNELS(KERNEL_PROTOTYPE)
 void multiply_ternary_avx2(const integer_product *product);
-void multiply_by_table_avx2(const integer_product *product, void *scratch);
+
+#if defined(LEVEL_avx2) || defined(LEVEL_avx512)
+#define HAS_TABLES
+void AT_LEVEL(multiply_by_table)(const integer_product *product, void *scratch);
+#endif
 
 /* Past the last tile of `rows` rows this repeats that one, whose results are dropped. */
 INLINE const uint8_t *tile_or_last(const uint8_t *tiles, size_t tile_bytes, uint32_t rows, uint32_t tile)

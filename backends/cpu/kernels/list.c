@@ -5,7 +5,9 @@
 #define KERNEL_ENTRY(result, name, parameters) .name = AT_LEVEL(name),
 
 const cpu_kernels AT_LEVEL(kernels) = {.level = QUOTE(LEVEL),
-#ifdef LEVEL_avx2
-                                       .multiply_by_table = multiply_by_table_avx2,
+#ifdef HAS_TABLES
+                                       .multiply_by_table = AT_LEVEL(multiply_by_table),
+                                       .table_tokens = 2 * LANES,
+                                       .fewest_table_rows = DOT_IS_WIDE ? 512 : 384,
 #endif
                                        CPU_KERNELS(KERNEL_ENTRY)};

@@ -142,7 +142,9 @@ INLINE void multiply_block(variant k, int tile_count, int tokens, const integer_
     const size_t columns = weight->columns, facts_step = k.step < 32 ? 32 : k.step;
     const int8_t *codes = p->codes + b.token * columns;
     const group_facts *facts = p->facts + b.token * (columns / facts_step);
-    place at = {.ahead = ONE_STREAM ? VECTORS * (ptrdiff_t)weight->tile_bytes : tile_count == STREAMS ? 1024 : 2048,
+    place at = {.ahead = ONE_STREAM              ? VECTORS * (ptrdiff_t)weight->tile_bytes
+                         : tile_count == STREAMS ? 1024
+                                                 : 2048,
                 .scale_type = k.plain ? SPRIG_F16 : weight->encoding.scale_type,
                 .has_offset = !k.plain && weight->encoding.has_offset};
     const size_t code_bytes = group * k.bits * TILE_ROWS / 8;

@@ -79,7 +79,11 @@ INLINE vf vf_select(vi mask, vf yes, vf no)
  *   vi_store_bytes                 narrows to int8
  *   dot_small(sum, codes, x)       adds each lane's four byte products, for codes below 16. `sum` may be two int16
  *                                  halves, until dot_small_total; DOT_IS_WIDE says that it is not
- *   dot_bytes(sum, codes, x)       the same in int32, for (codes - DOT_BYTES_BIAS) */
+ *   dot_bytes(sum, codes, x)       the same in int32, for (codes - DOT_BYTES_BIAS)
+ * and those that multiply by table:
+ *   vi_look_up(table, indices)     each byte takes one of 16
+ *   dot_pairs(bytes, factors)      each half of a lane is the sum of its two byte products
+ *   vi_low_halves(v)               widens each lane's low half */
 #ifdef SIMD_STAND_IN
 #include SIMD_STAND_IN
 #elif LANES > 4

@@ -5,11 +5,13 @@
 #define X86(name) _mm512_##name
 #define LOAD_HALF(from) _mm256_loadu_si256((const __m256i *)(from))
 #define LOAD_QUARTER(from) _mm_loadu_si128((const __m128i *)(from))
+#define REPEAT_128 _mm512_broadcast_i32x4
 typedef __m512i raw;
 #else
 #define X86(name) _mm256_##name
 #define LOAD_HALF(from) _mm_loadu_si128((const __m128i *)(from))
 #define LOAD_QUARTER(from) _mm_loadl_epi64((const __m128i *)(from))
+#define REPEAT_128 _mm256_broadcastsi128_si256
 typedef __m256i raw;
 #endif
 
@@ -57,6 +59,21 @@ INLINE void vi_store_bytes(int8_t *to, vi v)
     __m128i halves = _mm_packs_epi32(_mm256_castsi256_si128((raw)v), _mm256_extracti128_si256((raw)v, 1));
     _mm_storel_epi64((__m128i *)to, _mm_packs_epi16(halves, halves));
 #endif
+}
+
+INLINE vi vi_look_up(const uint8_t table[16], vi indices)
+{
+    return (vi)X86(shuffle_epi8)(REPEAT_128(_mm_loadu_si128((const __m128i *)table)), (raw)indices);
+}
+
+INLINE vi dot_pairs(vi bytes, vi factors)
+{
+    return (vi)X86(maddubs_epi16)((raw)bytes, (raw)factors);
+}
+
+INLINE vi vi_low_halves(vi v)
+{
+    return (vi)X86(madd_epi16)((raw)v, (raw)vi_all(1));
 }
 
 #ifdef LEVEL_avx2

@@ -1,0 +1,143 @@
+/* The inner loops of matmul_table.c: taking every row through 32 columns. A lane holds the 16-bit sums of two tokens,
+ * LANES apart, and each weight byte picks one of the 81 sums of its four columns.
+ *
+ * The first-level cache holds tables for all 32 columns at AVX2's width, and for 16 at AVX-512's. There the other 16
+ * are multiplied meanwhile, by units that looking up leaves idle. */
+#ifndef SPRIG_CPU_TABLE_SWEEP_H
+#define SPRIG_CPU_TABLE_SWEEP_H
+
+#include "level.h"
+
+enum { GROUP = 128, SWEEP = 32, ENTRIES = 81, FIELDS = 4, TILES_AHEAD = 8 };
+enum { MULTIPLIES = DOT_IS_WIDE, TABLE_UNITS = 2 - MULTIPLIES, ROWS_AT_ONCE = MULTIPLIES ? 4 : 2 };
+
+/* Products are added to a whole lane, so its low half is kept from borrowing from the high one. */
+enum { LOW_BIAS = MULTIPLIES ? 0x8000 : 0 };
+
+typedef uint16_t vh __attribute__((vector_size(4 * LANES)));
+
+typedef struct workspace {
+    vh tables[4 * TABLE_UNITS][ENTRIES];
+    vi activations[2][GROUP / 4];     /* Of the low tokens and the high ones, four columns to a lane. */
+    _Alignas(64) vh sums[TABLE_ROWS]; /* Of the group so far. */
+    vf totals[TABLE_ROWS][2];
+} workspace;
+_Static_assert(sizeof(workspace) <= TABLE_SCRATCH_BYTES(2 * LANES), "the scratch is too small");
+
+/* A group of some tiles, from the first one's units and scales. */
+typedef struct group_tiles {
+    const uint8_t *units, *scales;
+    size_t tile_bytes, count;
+    uint32_t scale_type;
+    vf token_scales[2];
+    vh first_sums;
+} group_tiles;
+
+/* A tile's weights for one sweep. */
+typedef struct unpacked {
+    /* Where its entries are in their tables, in 16 bits each. For each unit, the even bytes come before the odd ones,
+     * and a word has two bytes of each of two rows. */
+    _Alignas(vi) uint64_t picks[TABLE_UNITS][2][TILE_ROWS / 2];
+    int32_t codes[FIELDS][TILE_ROWS]; /* Of the unit that is multiplied. */
+} unpacked;
+
+INLINE void unpack(unpacked *out, const uint8_t *units)
+{
+    static const uint8_t low[16] = {0, 1, 2, 0, 3, 4, 5, 0, 6, 7, 8};
+    static const uint8_t high[16] = {0, 9, 18, 0, 27, 36, 45, 0, 54, 63, 72};
+    UNROLLED_FOR (size_t i = 0; i < TABLE_UNITS * TILE_VECTORS; i++) {
+        vu bytes = (vu)vi_load(units + i * sizeof bytes);
+        vi entries = vi_look_up(low, (vi)(bytes & 0x0f0f0f0f)) + vi_look_up(high, (vi)(bytes >> 4 & 0x0f0f0f0f));
+        UNROLLED_FOR (int odd = 0; odd < 2; odd++)
+            vf_store(&out->picks[i / TILE_VECTORS][odd][i % TILE_VECTORS * LANES / 2],
+                     (vf)dot_pairs(entries, vi_all(0x10001 * (int32_t)sizeof(vh) << 8 * odd)));
+    }
+    UNROLLED_FOR (int field = 0; field < FIELDS * MULTIPLIES; field++)
+        vf_store(out->codes[field], (vf)((vu)vi_load(units + UNIT_BYTES) >> 2 * field & 0x03030303));
+}
+
+/* The empty statements keep the compiler from regrouping the address or the sums, which costs instructions. */
+INLINE vh add_entry(vh sum, const vh *table, size_t offset)
+{
+    __asm__("" : "+r"(offset));
+    return (vh)vi_apart((vi)(sum + *(const vh *)((const uint8_t *)table + offset)));
+}
+
+/* The high tokens' products are left in `high`. */
+INLINE void add_rows(vh sums[ROWS_AT_ONCE], vi high[ROWS_AT_ONCE], const workspace *w, const unpacked *from, size_t row,
+                     vi x[2][FIELDS])
+{
+    UNROLLED_FOR (size_t i = 0; i < 2 * TABLE_UNITS; i++) {
+        uint64_t words[ROWS_AT_ONCE / 2];
+        UNROLLED_FOR (size_t pair = 0; pair < ROWS_AT_ONCE / 2; pair++) {
+            words[pair] = from->picks[i / 2][i % 2][row / 2 + pair];
+            __asm__("" : "+r"(words[pair]));
+        }
+        UNROLLED_FOR (size_t field = 2 * i; field < (2 * i + 2) * MULTIPLIES; field++) {
+            UNROLLED_FOR (size_t r = 0; r < ROWS_AT_ONCE; r++) {
+                vi codes = vi_all(from->codes[field][row + r]);
+                sums[r] = (vh)dot_bytes((vi)sums[r], codes, x[0][field]);
+                high[r] = dot_bytes(high[r], codes, x[1][field]);
+            }
+        }
+        UNROLLED_FOR (size_t r = 0; r < ROWS_AT_ONCE; words[r++ / 2] >>= 32) {
+            sums[r] = add_entry(sums[r], w->tables[i / 2 * 4 + i % 2], (uint16_t)words[r / 2]);
+            sums[r] = add_entry(sums[r], w->tables[i / 2 * 4 + i % 2 + 2], (uint32_t)words[r / 2] >> 16);
+        }
+    }
+}
+
+INLINE vf low_sums(vh sums)
+{
+    /* The bits of 2^23 make a float of a small whole number, and subtracting takes the bias with it. */
+    if (MULTIPLIES) return (vf)(((vi)sums & 0xffff) | 0x4b000000) - (0x1p23F + LOW_BIAS);
+    return vf_from_ints(vi_low_halves((vi)sums));
+}
+
+INLINE void sweep(workspace *w, const group_tiles *g, size_t column, bool starts, bool ends)
+{
+    const size_t tile_bytes = g->tile_bytes, count = g->count;
+    const uint8_t *units = g->units + column / 16 * UNIT_BYTES, *scales = g->scales;
+    const vf low_scales = g->token_scales[0], high_scales = g->token_scales[1];
+    const vh first_sums = g->first_sums;
+    vi x[2][FIELDS];
+    UNROLLED_FOR (size_t i = 0; i < 2 * FIELDS; i++)
+        x[i / FIELDS][i % FIELDS] = w->activations[i / FIELDS][column / 4 + FIELDS + i % FIELDS];
+    /* A tile is unpacked early, since a narrow load from a wide store that is still under way is slow. */
+    unpacked both[2];
+    unpack(&both[0], units);
+    for (size_t tile = 0; tile < count; tile++, scales += tile_bytes) {
+        units += tile + 1 < count ? tile_bytes : 0;
+        __builtin_prefetch(units + TILES_AHEAD * tile_bytes);
+        __builtin_prefetch(units + TILES_AHEAD * tile_bytes + UNIT_BYTES);
+        unpack(&both[~tile & 1], units);
+        float row_scales[TILE_ROWS];
+        if (ends) __builtin_prefetch(scales + TILES_AHEAD * tile_bytes);
+        UNROLLED_FOR (size_t r = 0; r < TILE_ROWS * ends; r += LANES)
+            vf_store(row_scales + r, vf_from_type(g->scale_type, scales, r));
+        const unpacked *from = &both[tile & 1];
+        vh *kept = w->sums + tile * TILE_ROWS;
+        vf(*totals)[2] = w->totals + tile * TILE_ROWS;
+        __asm__ volatile("" : "+r"(from), "+r"(kept), "+r"(totals) : "r"(row_scales) : "memory");
+        UNROLLED_FOR (size_t row = 0; row < TILE_ROWS; row += ROWS_AT_ONCE) {
+            vh sums[ROWS_AT_ONCE];
+            vi high[ROWS_AT_ONCE];
+            UNROLLED_FOR (size_t r = 0; r < ROWS_AT_ONCE; r++) {
+                sums[r] = starts ? first_sums : kept[row + r];
+                high[r] = vi_all(0);
+            }
+            add_rows(sums, high, w, from, row, x);
+            UNROLLED_FOR (size_t r = 0, at = row; r < ROWS_AT_ONCE; r++, at++) {
+                if (!ends) {
+                    kept[at] = sums[r] + (vh)((vu)high[r] << 16);
+                    continue;
+                }
+                vf high_sums = vf_from_ints(((vi)sums[r] >> 16) + high[r]);
+                totals[at][0] = vf_fma(low_sums(sums[r]), row_scales[at] * low_scales, totals[at][0]);
+                totals[at][1] = vf_fma(high_sums, row_scales[at] * high_scales, totals[at][1]);
+            }
+        }
+    }
+}
+
+#endif
