@@ -99,6 +99,7 @@ static void store_totals(const workspace *w, const integer_product *p, size_t fi
                 transpose(v[i]);
             for (size_t t = 0; t < LANES && token + t < p->tokens; t++) {
                 float *out = p->out + (token + t) * p->weight->rows + first_row;
+                __builtin_prefetch(out + row + 4 * TILE_ROWS, 1, 2);
                 UNROLLED_FOR (size_t i = 0, at = row; i < TILE_VECTORS; i++, at += LANES)
                     if (at < rows) vf_store_some(out + at, v[i][t], rows - at);
             }
@@ -116,9 +117,10 @@ void AT_LEVEL(multiply_by_table)(const integer_product *product, void *scratch)
     group_tiles g = {.tile_bytes = weight->tile_bytes,
                      .count = (rows + TILE_ROWS - 1) / TILE_ROWS,
                      .scale_type = weight->encoding.scale_type};
-    size_t code_bytes = GROUP / 4 * TILE_ROWS, scale_bytes = TILE_ROWS * sprig_type_bits(g.scale_type) / 8;
+    const size_t code_bytes = GROUP / 4 * TILE_ROWS;
+    g.group_bytes = code_bytes + TILE_ROWS * sprig_type_bits(g.scale_type) / 8;
     memset(w->totals, 0, g.count * TILE_ROWS * sizeof *w->totals);
-    for (size_t group = 0, at = 0; group < weight->columns / GROUP; group++, at += code_bytes + scale_bytes) {
+    for (size_t group = 0, at = 0; group < weight->columns / GROUP; group++, at += g.group_bytes) {
         g.units = tiles + units_at(at);
         g.scales = tiles + scales_at(at, code_bytes);
         load_group(w, &g, product, group);

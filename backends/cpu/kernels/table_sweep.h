@@ -8,7 +8,7 @@
 
 #include "level.h"
 
-enum { GROUP = 128, SWEEP = 32, ENTRIES = 81, FIELDS = 4, TILES_AHEAD = 8 };
+enum { GROUP = 128, SWEEP = 32, ENTRIES = 81, FIELDS = 4, TILES_AHEAD = 3 };
 enum { MULTIPLIES = DOT_IS_WIDE, TABLE_UNITS = 2 - MULTIPLIES, ROWS_AT_ONCE = MULTIPLIES ? 4 : 2 };
 
 /* Products are added to a whole lane, so its low half is kept from borrowing from the high one. */
@@ -27,7 +27,7 @@ _Static_assert(sizeof(workspace) <= TABLE_SCRATCH_BYTES(2 * LANES), "the scratch
 /* A group of some tiles, from the first one's units and scales. */
 typedef struct group_tiles {
     const uint8_t *units, *scales;
-    size_t tile_bytes, count;
+    size_t tile_bytes, group_bytes, count;
     uint32_t scale_type;
     vf token_scales[2];
     vh first_sums;
@@ -94,9 +94,16 @@ INLINE vf low_sums(vh sums)
     return vf_from_ints(vi_low_halves((vi)sums));
 }
 
+/* Weights come to the second-level cache a group early, and to the first, which the tables need, only just in time. */
+INLINE void fetch_for_later(const uint8_t *line, size_t tile_bytes, size_t group_bytes)
+{
+    __builtin_prefetch(line + TILES_AHEAD * tile_bytes);
+    __builtin_prefetch(line + group_bytes, 0, 2);
+}
+
 INLINE void sweep(workspace *w, const group_tiles *g, size_t column, bool starts, bool ends)
 {
-    const size_t tile_bytes = g->tile_bytes, count = g->count;
+    const size_t tile_bytes = g->tile_bytes, group_bytes = g->group_bytes, count = g->count;
     const uint8_t *units = g->units + column / 16 * UNIT_BYTES, *scales = g->scales;
     const vf low_scales = g->token_scales[0], high_scales = g->token_scales[1];
     const vh first_sums = g->first_sums;
@@ -108,11 +115,11 @@ INLINE void sweep(workspace *w, const group_tiles *g, size_t column, bool starts
     unpack(&both[0], units);
     for (size_t tile = 0; tile < count; tile++, scales += tile_bytes) {
         units += tile + 1 < count ? tile_bytes : 0;
-        __builtin_prefetch(units + TILES_AHEAD * tile_bytes);
-        __builtin_prefetch(units + TILES_AHEAD * tile_bytes + UNIT_BYTES);
+        fetch_for_later(units, tile_bytes, group_bytes);
+        fetch_for_later(units + UNIT_BYTES, tile_bytes, group_bytes);
         unpack(&both[~tile & 1], units);
         float row_scales[TILE_ROWS];
-        if (ends) __builtin_prefetch(scales + TILES_AHEAD * tile_bytes);
+        if (ends) fetch_for_later(scales, tile_bytes, group_bytes);
         UNROLLED_FOR (size_t r = 0; r < TILE_ROWS * ends; r += LANES)
             vf_store(row_scales + r, vf_from_type(g->scale_type, scales, r));
         const unpacked *from = &both[tile & 1];
