@@ -59,6 +59,9 @@ void executable_destroy(sprig_device *device, sprig_executable *executable);
 void executable_run(sprig_device *device, sprig_executable *executable, const sprig_segment *segments, uint32_t count);
 void executable_profile(sprig_device *device, sprig_executable *executable, double *seconds);
 
+/* read_ahead.c */
+bool read_ahead(const void *matmul, uint32_t step, uint32_t thread, uint32_t threads);
+
 /* read_rate.c */
 sprig_status measure_read_rate(sprig_device *device, double *rate, sprig_error *err);
 

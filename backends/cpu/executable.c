@@ -133,7 +133,6 @@ static void begin_pass(sprig_executable *x, const sprig_segment *segments, uint3
 
 void executable_run(sprig_device *device, sprig_executable *executable, const sprig_segment *segments, uint32_t count)
 {
-    (void)device;
     static void (*const runners[])(op_job *) = {
         [SPRIG_OP_EMBED] = run_embed,         [SPRIG_OP_PREPARE] = run_prepare, [SPRIG_OP_DELTA] = run_delta,
         [SPRIG_OP_ATTENTION] = run_attention, [SPRIG_OP_JOIN] = run_join,       [SPRIG_OP_GATHER] = run_gather,
@@ -152,4 +151,5 @@ void executable_run(sprig_device *device, sprig_executable *executable, const sp
         }
         if (executable->seconds) executable->seconds[job.index] += seconds_now() - start;
     }
+    pool_drop_chore(device->pool);
 }

@@ -164,6 +164,7 @@ uint32_t run_matmuls(op_job *job, uint32_t most)
     /* The second is as a rule a delta layer's gates: two slow tasks, which should not be the last to start. */
     if (both) add_parts(&shared, &next->matmul);
     add_parts(&shared, &op->matmul);
+    pool_set_chore(job->pass->device->pool, matmul_to_read_ahead(job->pass, job->index + 1 + both));
     pool_run(job->pass->device->pool, run_task, &shared, shared.task_count);
     return both ? 2 : 1;
 }

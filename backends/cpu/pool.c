@@ -23,6 +23,9 @@ typedef struct worker {
     uint32_t end, index;
     thread_pool *pool;
     pthread_t thread;
+    _Alignas(LINE) atomic_bool at_chore;
+    const void *last_topic; /* Only compared. */
+    uint32_t steps;         /* Of the chore on it, or UINT32_MAX once that is done. */
 } worker;
 
 struct thread_pool {
@@ -31,6 +34,8 @@ struct thread_pool {
     atomic_bool closing;
     task_fn run;
     void *job;
+    chore_fn chore;
+    const void *_Atomic topic;
     uint32_t threads, started;
     _Alignas(LINE) atomic_uint done;
     worker workers[];
@@ -53,8 +58,23 @@ static uint64_t swap_float_mode(uint64_t mode, bool flush_instead)
 #endif
 }
 
-static void idle(unsigned turn)
+/* Takes a step of the chore, if any is left. The topic is read again once pool_drop_chore would wait for us. */
+static bool do_chore(worker *self)
 {
+    thread_pool *pool = self->pool;
+    const void *topic = atomic_load_explicit(&pool->topic, memory_order_relaxed);
+    if (topic != self->last_topic) self->last_topic = topic, self->steps = 0;
+    if (!topic || self->steps == UINT32_MAX) return false;
+    atomic_store(&self->at_chore, true);
+    if (atomic_load(&pool->topic) == topic)
+        self->steps = pool->chore(topic, self->steps, self->index, pool->threads) ? self->steps + 1 : UINT32_MAX;
+    atomic_store_explicit(&self->at_chore, false, memory_order_release);
+    return true;
+}
+
+static void idle(worker *self, unsigned turn)
+{
+    if (do_chore(self)) return;
     if (turn >= SPINS) {
         sched_yield();
         return;
@@ -88,13 +108,13 @@ static void take_tasks(thread_pool *pool, uint32_t thread)
 
 static void *work(void *argument)
 {
-    const worker *self = argument;
+    worker *self = argument;
     thread_pool *pool = self->pool;
     swap_float_mode(0, true);
     for (unsigned seen = 0;;) {
         for (unsigned turn = 0; atomic_load(&pool->generation) == seen; turn++) {
             if (turn < SPINS + YIELDS) {
-                idle(turn);
+                idle(self, turn);
                 continue;
             }
             atomic_fetch_add(&pool->sleepers, 1);
@@ -132,18 +152,33 @@ void pool_run(thread_pool *pool, task_fn run, void *job, uint32_t count)
         wake(pool);
         take_tasks(pool, 0);
         for (unsigned turn = 0; atomic_load_explicit(&pool->done, memory_order_acquire) < count; turn++)
-            idle(turn);
+            idle(pool->workers, turn);
     }
     swap_float_mode(mode, false);
 }
 
-sprig_status pool_open(uint32_t threads, thread_pool **out, sprig_error *err)
+void pool_set_chore(thread_pool *pool, const void *topic)
+{
+    atomic_store_explicit(&pool->topic, topic, memory_order_release);
+}
+
+void pool_drop_chore(thread_pool *pool)
+{
+    atomic_store(&pool->topic, NULL);
+    for (uint32_t i = 1; i < pool->threads; i++)
+        for (unsigned turn = 0; atomic_load(&pool->workers[i].at_chore); turn++)
+            idle(pool->workers, turn);
+}
+
+sprig_status pool_open(uint32_t threads, chore_fn chore, thread_pool **out, sprig_error *err)
 {
     size_t bytes = sizeof(thread_pool) + threads * sizeof(worker);
     thread_pool *pool = *out = aligned_alloc(LINE, bytes);
     if (!pool) return sprig_fail(err, SPRIG_NO_MEMORY, "out of memory");
     memset(pool, 0, bytes);
     pool->threads = threads;
+    pool->chore = chore;
+    pool->workers[0].pool = pool;
 
     /* Signals are for the program's own threads. */
     sigset_t all, before;

@@ -122,6 +122,7 @@ typedef struct best_logits {
 
 typedef struct cpu_kernels {
     const char *level;
+    bool one_stream; /* A narrow pass reads its bands in the order of their addresses. */
     CPU_KERNELS(KERNEL_FIELD)
     /* multiply_integers for a ternary matrix, with the same bits, or NULL at a level where it would be no faster. */
     void (*multiply_by_table)(const integer_product *product, void *scratch);

@@ -5,6 +5,7 @@
 #define KERNEL_ENTRY(result, name, parameters) .name = AT_LEVEL(name),
 
 const cpu_kernels AT_LEVEL(kernels) = {.level = QUOTE(LEVEL),
+                                       .one_stream = ONE_STREAM,
 #ifdef HAS_TABLES
                                        .multiply_by_table = AT_LEVEL(multiply_by_table),
                                        .table_tokens = 2 * LANES,

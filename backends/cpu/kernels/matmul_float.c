@@ -79,6 +79,9 @@ INLINE void multiply(uint32_t type, const float_product *p)
         } else if (VECTORS > TILE_VECTORS && p->rows - row <= TILE_ROWS) {
             multiply_rows(type, TILE_VECTORS, p, row);
             row += TILE_ROWS;
+        } else if (VECTORS > 2 * TILE_VECTORS && p->rows - row <= 2 * TILE_ROWS) {
+            multiply_rows(type, 2 * TILE_VECTORS, p, row);
+            row += 2 * TILE_ROWS;
         } else {
             multiply_rows(type, VECTORS, p, row);
             row += VECTORS * LANES;
