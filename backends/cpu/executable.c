@@ -97,9 +97,9 @@ sprig_status executable_compile(sprig_device *device, const sprig_program *progr
 
 void executable_destroy(sprig_device *device, sprig_executable *executable)
 {
-    (void)device;
     sprig_executable *x = executable;
     if (!x) return;
+    pool_drop_chore(device->pool);
     for (uint32_t i = 0; x->conv_weights && i < x->program->op_count; i++)
         free(x->conv_weights[i]);
     unmap_memory(&x->values);
@@ -133,6 +133,7 @@ static void begin_pass(sprig_executable *x, const sprig_segment *segments, uint3
 
 void executable_run(sprig_device *device, sprig_executable *executable, const sprig_segment *segments, uint32_t count)
 {
+    (void)device;
     static void (*const runners[])(op_job *) = {
         [SPRIG_OP_EMBED] = run_embed,         [SPRIG_OP_PREPARE] = run_prepare, [SPRIG_OP_DELTA] = run_delta,
         [SPRIG_OP_ATTENTION] = run_attention, [SPRIG_OP_JOIN] = run_join,       [SPRIG_OP_GATHER] = run_gather,
@@ -151,5 +152,4 @@ void executable_run(sprig_device *device, sprig_executable *executable, const sp
         }
         if (executable->seconds) executable->seconds[job.index] += seconds_now() - start;
     }
-    pool_drop_chore(device->pool);
 }

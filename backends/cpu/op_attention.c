@@ -151,7 +151,7 @@ static void weigh_scores(const attention_job *a, float *scores, range block, ran
     facts[WEIGHT] = a->job->pass->kernels->exponentiate(scores + first, end - first, &facts[LARGEST]);
 }
 
-/* Each page prefetches what is read next: the span's keys are followed by its values, and those by the next span. */
+/* A BF16 page prefetches what is read next: the span's keys are followed by its values, and those by the next span. */
 static void attend_span(const attention_job *a, const query_block *b, uint32_t span, float *partials, uint32_t thread)
 {
     float *widened = thread_scratch(a->job->pass, thread), *scores = widened + PAGE * a->cache->padded_width;

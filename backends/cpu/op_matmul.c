@@ -82,14 +82,16 @@ static void run_task(void *argument, uint32_t task, uint32_t thread)
     p->multiply(job->pass, p, is, thread);
 }
 
-/* Into as few tasks as leave no thread idle, since each builds the tables anew. */
+/* Into as few tasks as leave no thread idle, since each builds the tables anew. A small matrix stays whole, so the
+ * self-check reaches the tables with any number of threads. */
 static part cut_for_table(part p, const sprig_device *device)
 {
     uint32_t bands = band_count(p.weight);
     p.multiply = multiply_by_table;
     p.tokens_first = true;
     p.task_tokens = device->kernels->table_tokens;
-    uint32_t for_threads = divide_up(device->threads, divide_up(p.tokens, p.task_tokens));
+    uint32_t worth_sharing = (uint32_t)(bands * STREAMS * p.weight->tile_bytes / (2 * TASK_BYTES));
+    uint32_t for_threads = min_u32(worth_sharing, divide_up(device->threads, divide_up(p.tokens, p.task_tokens)));
     p.task_bands = divide_up(bands, max_u32(for_threads, divide_up(bands, TABLE_ROWS / BAND_ROWS)));
     return p;
 }

@@ -111,6 +111,7 @@ sprig_status weight_reload(sprig_device *device, sprig_weight *weight, const spr
 {
     uint32_t slice_rows = TILE_ROWS * max_u32(1, (uint32_t)(SLICE_BYTES / weight->tile_bytes));
     load_job job = {weight, tensor, first, first + count, slice_rows, SPRIG_OK, false, err};
+    pool_drop_chore(device->pool);
     pool_run(device->pool, load_slice, &job, divide_up(count, slice_rows));
     if (atomic_load(&job.has_code_three)) weight->ternary = false;
     return (sprig_status)atomic_load(&job.status);
@@ -138,7 +139,7 @@ sprig_status weight_create(sprig_device *device, const sprig_tensor *tensor, spr
 
 void weight_destroy(sprig_device *device, sprig_weight *weight)
 {
-    (void)device;
+    pool_drop_chore(device->pool);
     if (weight) block_release(weight->block);
     free(weight);
 }

@@ -270,11 +270,11 @@ const check_case check_cases[] = {
     {"prepare: int8 in 32s", build_prepare, QUICK, 10, QUANTISED, .width = 1056, .rows = 1056, INTEGERS(8, F16, false, 32), .variant = true},
 
     {"matmul: ternary", build_matmul, QUICK, 41, QUANTISED, .width = 640, .rows = 77, TERNARY},
-    {"matmul: ternary, a tall matrix", build_matmul, QUICK, 29, QUANTISED, .width = 256, .rows = 1589, TERNARY},
-    {"matmul: ternary, F32 scales", build_matmul, FULL, 35, QUANTISED, .width = 256, .rows = 1600, INTEGERS(2, F32, false, 128)},
+    {"matmul: ternary, a tall matrix", build_matmul, QUICK, 29, QUANTISED, .width = 256, .rows = 581, TERNARY},
+    {"matmul: ternary, F32 scales", build_matmul, FULL, 35, QUANTISED, .width = 256, .rows = 528, INTEGERS(2, F32, false, 128)},
     {"matmul: ternary, one group", build_matmul, FULL, 150, QUANTISED, .width = 128, .rows = 259, TERNARY},
     {"matmul: ternary, many rows and tokens", build_matmul, FULL, 140, QUANTISED, .width = 128, .rows = 3700, TERNARY},
-    {"matmul: ternary, the largest sums", build_largest_sums, FULL, 24, QUANTISED, .width = 256, .rows = 1536, TERNARY},
+    {"matmul: ternary, the largest sums", build_largest_sums, FULL, 24, QUANTISED, .width = 512, .rows = 512, TERNARY},
     {"matmul: the fourth code, the largest sums", build_largest_sums, FULL, 24, QUANTISED, .width = 512, .rows = 48, TERNARY, .variant = true},
     {"matmul: ternary, output rows", build_matmul, FULL, 20, QUANTISED, .width = 256, .rows = 4100, TERNARY, .variant = true},
     {"matmul: ternary, 2048 x 2048", build_matmul, FULL, 18, QUANTISED, .width = 2048, .rows = 2048, TERNARY},
@@ -299,7 +299,7 @@ const check_case check_cases[] = {
     {"matmul: BF16", build_matmul, QUICK, 21, HALVES, .width = 200, .rows = 81, FLOAT(BF16)},
     {"matmul: BF16, output rows", build_matmul, FULL, 70, HALVES, .width = 576, .rows = 1000, FLOAT(BF16), .variant = true},
     {"matmul: reloaded ternary rows", build_reload, QUICK, 6, QUANTISED, .width = 256, .rows = 110, TERNARY},
-    {"matmul: reloaded rows bring the fourth code", build_reload, FULL, 25, QUANTISED, .width = 128, .rows = 1600, TERNARY},
+    {"matmul: reloaded rows bring the fourth code", build_reload, FULL, 25, QUANTISED, .width = 128, .rows = 528, TERNARY},
     {"matmul: reloaded 4-bit rows", build_reload, FULL, 6, QUANTISED, .width = 576, .rows = 100, INTEGERS(4, F16, true, 32)},
     {"matmul: reloaded BF16 rows", build_reload, FULL, 6, HALVES, .width = 70, .rows = 128, FLOAT(BF16)},
 
@@ -323,7 +323,7 @@ const check_case check_cases[] = {
     {"attention: 64 heads a key", build_attention, FULL, 30, HALVES, KV(BF16, 1, 1, 32), .attention = {.heads = 64, .rotary_width = 16}},
     {"attention: both ways", build_attention, FULL, 90, HALVES, KV(BF16, 1, 2, 64), .attention = {.heads = 4, .mode = SPRIG_ATTEND_BLOCK, .rotary_width = 64}},
 
-    {"later rows not finite: ternary matmul", build_matmul, FULL, 35, QUANTISED, .width = 256, .rows = 40, TERNARY, .spoiled = true},
+    {"later rows not finite: ternary matmul", build_matmul, FULL, 58, QUANTISED, .width = 256, .rows = 520, TERNARY, .spoiled = true},
     {"later rows not finite: float matmul", build_matmul, FULL, 35, HALVES, .width = 100, .rows = 40, FLOAT(BF16), .spoiled = true},
     {"later rows not finite: delta", build_delta, FULL, 20, RECURRENT, DELTA(1, 1, 2, 32, 4), .spoiled = true},
     {"later rows not finite: attention", build_attention, FULL, 70, HALVES, KV(BF16, 1, 1, 64), .attention = {.heads = 2, .rotary_width = 32}, .spoiled = true},

@@ -1,2 +1,6 @@
 sprig_add_pytest(backend_cpu test_cpu.py)
 sprig_add_pytest(backend_cpu_others test_other_cpus.py)
+
+set(backend ${PROJECT_SOURCE_DIR}/backends/cpu)
+sprig_add_test(cpu_chores SOURCES chore_test.c ${backend}/pool.c ${backend}/read_ahead.c LIBRARIES Threads::Threads)
+target_include_directories(test_cpu_chores PRIVATE ${backend})

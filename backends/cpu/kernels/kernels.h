@@ -9,7 +9,7 @@
 
 #define TILE_ROWS 16
 #define UNIT_BYTES 64    /* Four bytes of each row of a tile. */
-#define STREAMS 4        /* Long runs of memory read at once. A core reads several much faster than one. */
+#define STREAMS 4        /* Long runs of memory read at once. Some cores read several faster than one. */
 #define STATE_COLUMNS 64 /* The delta rule's state is kept in blocks of this many columns. */
 
 /* A float tile is 16 values for each column in turn. An integer tile is, for each group in turn, its units and its
@@ -24,7 +24,7 @@ struct sprig_weight {
     struct memory_block *block;
 };
 
-/* A band is STREAMS tiles, the least that a task takes. Which tiles they are depends on the number of tokens. */
+/* A band is STREAMS tiles, the least that a task takes. Which tiles they are is up to the kernel. */
 static inline uint32_t band_count(const sprig_weight *weight)
 {
     return (weight->rows + STREAMS * TILE_ROWS - 1) / (STREAMS * TILE_ROWS);
@@ -127,7 +127,7 @@ typedef struct cpu_kernels {
     /* multiply_integers for a ternary matrix, with the same bits, or NULL at a level where it would be no faster. */
     void (*multiply_by_table)(const integer_product *product, void *scratch);
     uint32_t table_tokens;      /* The most that it takes. */
-    uint32_t fewest_table_rows; /* That repay building the tables. */
+    uint32_t fewest_table_rows; /* In a task, to repay building the tables. */
 } cpu_kernels;
 
 #endif

@@ -20,19 +20,19 @@ INLINE const uint8_t *tile_or_last(const uint8_t *tiles, size_t tile_bytes, uint
     return tiles + (tile < last ? tile : last) * tile_bytes;
 }
 
-/* A Zen 3 reads STREAMS runs of memory a quarter faster than one. A Zen 4 or 5 does well with one, and on the first,
- * prefetching several at once loses a third of the rate. */
+/* A Zen 3 reads STREAMS runs of memory a quarter faster than one. A Zen 4 reads one best, and prefetching several costs
+ * it a third of its rate. Intel's CPUs with AVX-512 have not been timed. */
 enum { ONE_STREAM = LANES == 16 };
 
-/* For a block that is reading `step` bytes at `byte` of each of its tiles, fetches tile `index`'s part of what lies
- * `ahead`. With ONE_STREAM that is a whole block of `count` tiles, which is taken in the order of its addresses. */
-INLINE void fetch_ahead(const uint8_t *const *tiles, size_t count, size_t index, size_t byte, size_t step,
+/* Called as tile `index` of a block reads `step` bytes at `byte`, to prefetch as many from `ahead` bytes on. With
+ * ONE_STREAM, what is there is a block of `vectors` tiles, which is fetched in the order of its addresses. */
+INLINE void fetch_ahead(const uint8_t *const *tiles, size_t vectors, size_t index, size_t byte, size_t step,
                         ptrdiff_t ahead)
 {
     if (!ONE_STREAM)
         __builtin_prefetch(tiles[index] + ahead + byte);
     else if (index * step % UNIT_BYTES == 0)
-        __builtin_prefetch(tiles[0] + ahead + count * byte + index * step, 0, 2);
+        __builtin_prefetch(tiles[0] + ahead + vectors * byte + index * step, 0, 2);
 }
 
 /* How many tokens the next block takes, so that the last two blocks are not one full and one nearly empty. */

@@ -1,7 +1,7 @@
 /* 2, 4 and 8-bit weights times int8 activations. */
 #include "level.h"
 
-/* A block's sums stay in registers: VECTORS x TOKENS of them, or MOST_VECTORS for a lone token. */
+/* A block's sums stay in registers: at most VECTORS x TOKENS of them, or MOST_VECTORS for a lone token. */
 #if LANES == 16
 enum { VECTORS = 4, TOKENS = 6 };
 #elif LANES == 8
@@ -65,7 +65,8 @@ INLINE void add_unit(variant k, int vectors, int tokens, vi sums[MOST_TOKENS][MO
     }
 }
 
-/* A lone vector would wait for its own sums. So each field of a unit has one, which also saves shifting it down. */
+/* A lone vector would wait for its own sums. So each field of a unit has one, which also saves shifting it down.
+ * Nothing is prefetched, as that would disturb the core's own prefetcher. */
 INLINE void add_lone_units(variant k, int tokens, vi sums[MOST_TOKENS][MOST_VECTORS], const uint8_t *units,
                            const int8_t *codes, size_t stride)
 {

@@ -11,7 +11,8 @@
 enum { GROUP = 128, SWEEP = 32, ENTRIES = 81, FIELDS = 4, TILES_AHEAD = 3 };
 enum { MULTIPLIES = DOT_IS_WIDE, TABLE_UNITS = 2 - MULTIPLIES, ROWS_AT_ONCE = MULTIPLIES ? 4 : 2 };
 
-/* Products are added to a whole lane, so its low half is kept from borrowing from the high one. */
+/* Products are added to a whole lane, so its low half is kept from borrowing from the high one. A group with a NaN
+ * needs all of this: its codes may be -128, and nothing is subtracted for their sum. */
 enum { LOW_BIAS = MULTIPLIES ? 0x8000 : 0 };
 
 typedef uint16_t vh __attribute__((vector_size(4 * LANES)));

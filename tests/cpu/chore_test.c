@@ -1,0 +1,73 @@
+/* What idle threads read must exist: they stay inside the weights, and stop before those are freed. */
+#include "pass.h"
+#include "support.h"
+
+#include <stdatomic.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* Its tiles end where an unreadable page starts. */
+static sprig_weight guarded_weight(uint32_t rows, size_t tile_bytes)
+{
+    size_t page = (size_t)getpagesize(), bytes = divide_up(rows, TILE_ROWS) * tile_bytes, room = round_up(bytes, page);
+    uint8_t *memory = mmap(NULL, room + (1 << 20), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    ck_assert(memory != MAP_FAILED && mprotect(memory, room, PROT_READ) == 0);
+    return (sprig_weight){.rows = rows, .tile_bytes = tile_bytes, .tiles = memory + room - bytes};
+}
+
+START_TEST(reading_ahead_stays_inside_the_weights)
+{
+    static const uint32_t thread_counts[] = {1, 2, 3, 7, POOL_MAX_THREADS};
+    const sprig_weight weights[] = {guarded_weight(1, 576), guarded_weight(77, 2752), guarded_weight(1029, 8704)};
+    const sprig_matmul_op op = {.count = 3, .weights = {&weights[0], &weights[2], &weights[1]}};
+    uint32_t threads = thread_counts[_i], steps = 0;
+    for (uint32_t thread = 0; thread < threads; thread++)
+        for (uint32_t step = 0; read_ahead(&op, step, thread, threads); step++)
+            steps++;
+    /* The first thread's share starts with a matrix that is shorter than a step. */
+    ck_assert_int_eq(steps > 0, threads > 1);
+}
+END_TEST
+
+static atomic_int started, finished;
+
+static bool slow_chore(const void *topic, uint32_t step, uint32_t thread, uint32_t threads)
+{
+    (void)topic, (void)step, (void)thread, (void)threads;
+    started++;
+    usleep(2000);
+    finished++;
+    return true;
+}
+
+static void nothing(void *job, uint32_t task, uint32_t thread)
+{
+    (void)job, (void)task, (void)thread;
+}
+
+START_TEST(no_chore_outlasts_its_dropping)
+{
+    thread_pool *pool = NULL;
+    ck_assert_int_eq(pool_open(3, slow_chore, &pool, NULL), SPRIG_OK);
+    for (int round = 0; round < 20; round++) {
+        pool_set_chore(pool, pool);
+        while (started == finished)
+            pool_run(pool, nothing, NULL, 3);
+        pool_drop_chore(pool);
+        int done = finished;
+        usleep(3000);
+        ck_assert_int_eq(started, done);
+    }
+    pool_close(pool);
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+    Suite *suite = suite_create("cpu_chores");
+    TCase *cases = tcase_create("cpu_chores");
+    tcase_add_loop_test(cases, reading_ahead_stays_inside_the_weights, 0, 5);
+    tcase_add_test(cases, no_chore_outlasts_its_dropping);
+    suite_add_tcase(suite, cases);
+    return suite;
+}
