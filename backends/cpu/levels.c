@@ -23,13 +23,23 @@ static bool has_avxvnni(void)
     return has_avx2() && has_leaf_bit(7, 1, 0, 4);
 }
 
-static bool has_avx512(void)
+static bool has_avx512bw(void)
 {
     return has_avx2() && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-           __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni");
+           __builtin_cpu_supports("avx512vl");
 }
 
-extern const cpu_kernels kernels_avx512, kernels_avxvnni, kernels_avx2;
+static bool has_avx512(void)
+{
+    return has_avx512bw() && __builtin_cpu_supports("avx512vnni");
+}
+
+static bool is_amd(void)
+{
+    return __builtin_cpu_is("amd");
+}
+
+extern const cpu_kernels kernels_avx512zen, kernels_avx512, kernels_avxvnni, kernels_avx512bw, kernels_avx2;
 #elif defined(__aarch64__)
 #include <sys/auxv.h>
 
@@ -46,15 +56,18 @@ extern const cpu_kernels kernels_portable;
 static const struct level {
     const cpu_kernels *kernels;
     bool (*runs_here)(void);
+    bool (*suits_here)(void); /* Otherwise it is taken only by name. */
 } levels[] = {
 #ifdef __x86_64__
-    {&kernels_avx512, has_avx512},
-    {&kernels_avxvnni, has_avxvnni},
-    {&kernels_avx2, has_avx2},
+    {&kernels_avx512zen, has_avx512, is_amd},
+    {&kernels_avx512, has_avx512, NULL},
+    {&kernels_avxvnni, has_avxvnni, NULL},
+    {&kernels_avx512bw, has_avx512bw, NULL},
+    {&kernels_avx2, has_avx2, NULL},
 #elif defined(__aarch64__)
-    {&kernels_neon, has_neon_dot},
+    {&kernels_neon, has_neon_dot, NULL},
 #endif
-    {&kernels_portable, NULL},
+    {&kernels_portable, NULL, NULL},
 };
 
 sprig_status choose_kernels(const char *wanted, const cpu_kernels **out, sprig_error *err)
@@ -64,7 +77,7 @@ sprig_status choose_kernels(const char *wanted, const cpu_kernels **out, sprig_e
     for (const struct level *l = levels; l < levels + sizeof levels / sizeof *l; l++) {
         bool runs = !l->runs_here || l->runs_here();
         *out = l->kernels;
-        if (any ? runs : !strcasecmp(wanted, l->kernels->level))
+        if (any ? runs && (!l->suits_here || l->suits_here()) : !strcasecmp(wanted, l->kernels->level))
             return runs ? SPRIG_OK : sprig_fail(err, SPRIG_UNAVAILABLE, "this CPU cannot run the %s kernels", wanted);
         size_t used = strlen(names);
         (void)snprintf(names + used, sizeof names - used, ", %s", l->kernels->level);

@@ -49,7 +49,7 @@ def test_neon(tmp_path):
     assert "this CPU cannot run the neon kernels" in without.stdout
 
 
-@pytest.mark.parametrize("level", ["avxvnni", "avx512"])
+@pytest.mark.parametrize("level", ["avxvnni", "avx512", "avx512zen"])
 def test_vnni_blocks(level, tmp_path):
     kernels = compile_level("cc", level, tmp_path, "-O1", "-DKEEP_LOOPS", '-DSIMD_STAND_IN="vnni_stand_in.h"')
     backend = [path for path in CPU.glob("*.c") if path.name != "levels.c"]

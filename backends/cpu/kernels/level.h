@@ -8,7 +8,7 @@
 CPU_KERNELS(KERNEL_PROTOTYPE)
 void multiply_ternary_avx2(const integer_product *product);
 
-#if defined(LEVEL_avx2) || defined(LEVEL_avx512)
+#if defined(LEVEL_avx2) || LANES == 16
 #define HAS_TABLES
 void AT_LEVEL(multiply_by_table)(const integer_product *product, void *scratch);
 #endif
@@ -20,9 +20,13 @@ INLINE const uint8_t *tile_or_last(const uint8_t *tiles, size_t tile_bytes, uint
     return tiles + (tile < last ? tile : last) * tile_bytes;
 }
 
-/* A Zen 3 reads STREAMS runs of memory a quarter faster than one. A Zen 4 reads one best, and prefetching several costs
- * it a third of its rate. Intel's CPUs with AVX-512 have not been timed. */
-enum { ONE_STREAM = LANES == 16 };
+/* A Zen 3 reads STREAMS runs of memory a quarter faster than one, and a Skylake half again as fast. A Zen 4 reads one
+ * best, and prefetching several costs it a third of its rate. */
+#ifdef LEVEL_avx512zen
+enum { ONE_STREAM = 1 };
+#else
+enum { ONE_STREAM = 0 };
+#endif
 
 /* Called as tile `index` of a block reads `step` bytes at `byte`, to prefetch as many from `ahead` bytes on. With
  * ONE_STREAM, what is there is a block of `vectors` tiles, which is fetched in the order of its addresses. */

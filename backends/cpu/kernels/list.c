@@ -9,6 +9,6 @@ const cpu_kernels AT_LEVEL(kernels) = {.level = QUOTE(LEVEL),
 #ifdef HAS_TABLES
                                        .multiply_by_table = AT_LEVEL(multiply_by_table),
                                        .table_tokens = 2 * LANES,
-                                       .fewest_table_rows = DOT_IS_WIDE ? 512 : 192,
+                                       .fewest_table_rows = LANES == 16 ? 512 : 192,
 #endif
                                        CPU_KERNELS(KERNEL_ENTRY)};

@@ -3,7 +3,7 @@
 
 /* A block's sums stay in registers: at most VECTORS x TOKENS of them, or MOST_VECTORS for a lone token. */
 #if LANES == 16
-enum { VECTORS = 4, TOKENS = 6 };
+enum { VECTORS = 4, TOKENS = 5 + DOT_IS_WIDE };
 #elif LANES == 8
 enum { VECTORS = 2, TOKENS = 5 };
 #else

@@ -15,7 +15,7 @@
 #define JOIN(name, level) JOIN_(name, level)
 #define AT_LEVEL(name) JOIN(name, LEVEL)
 
-#if defined(LEVEL_avx512)
+#if defined(LEVEL_avx512) || defined(LEVEL_avx512zen) || defined(LEVEL_avx512bw)
 #define LANES 16
 #elif defined(LEVEL_avx2) || defined(LEVEL_avxvnni)
 #define LANES 8
@@ -27,6 +27,7 @@
 typedef float vf __attribute__((vector_size(4 * LANES)));
 typedef int32_t vi __attribute__((vector_size(4 * LANES)));
 typedef uint32_t vu __attribute__((vector_size(4 * LANES)));
+typedef int16_t vs __attribute__((vector_size(4 * LANES)));
 
 INLINE vf vf_load(const void *from)
 {

@@ -76,7 +76,7 @@ INLINE vi vi_low_halves(vi v)
     return (vi)X86(madd_epi16)((raw)v, (raw)vi_all(1));
 }
 
-#ifdef LEVEL_avx2
+#if defined(LEVEL_avx2) || defined(LEVEL_avx512bw)
 #define DOT_IS_WIDE 0
 #define DOT_BYTES_BIAS 128
 
@@ -84,21 +84,26 @@ INLINE vi vi_low_halves(vi v)
 INLINE vi dot_small(vi sum, vi codes, vi x)
 {
     vi pairs;
-    __asm__ volatile("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0" : "+x"(sum), "=&x"(pairs) : "x"(codes), "x"(x));
+    __asm__ volatile("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0" : "+v"(sum), "=&v"(pairs) : "v"(codes), "v"(x));
     return sum;
 }
 
 INLINE vi dot_small_total(vi sum)
 {
-    return (vi)_mm256_madd_epi16((raw)sum, _mm256_set1_epi16(1));
+    return (vi)X86(madd_epi16)((raw)sum, X86(set1_epi16)(1));
 }
 
 /* The multiply saturates on a full unsigned byte, so the weight's sign moves over to the activation. */
 INLINE vi dot_bytes(vi sum, vi codes, vi x)
 {
     raw w = (raw)((vu)codes ^ 0x80808080U);
-    sum += dot_small_total((vi)_mm256_maddubs_epi16(_mm256_abs_epi8(w), _mm256_sign_epi8((raw)x, w)));
-    __asm__("" : "+x"(sum));
+#if LANES == 16
+    raw signed_x = _mm512_mask_sub_epi8((raw)x, _mm512_movepi8_mask(w), (raw){0}, (raw)x);
+#else
+    raw signed_x = _mm256_sign_epi8((raw)x, w);
+#endif
+    sum += dot_small_total(dot_pairs((vi)X86(abs_epi8)(w), (vi)signed_x));
+    __asm__("" : "+v"(sum));
     return sum;
 }
 #else

@@ -8,8 +8,9 @@
 
 #include "level.h"
 
-enum { GROUP = 128, SWEEP = 32, ENTRIES = 81, FIELDS = 4, TILES_AHEAD = 3 };
-enum { MULTIPLIES = DOT_IS_WIDE, TABLE_UNITS = 2 - MULTIPLIES, ROWS_AT_ONCE = MULTIPLIES ? 4 : 2 };
+enum { GROUP = 128, ENTRIES = 81, FIELDS = 4, TILES_AHEAD = 3 };
+enum { MULTIPLIES = DOT_IS_WIDE, TABLE_UNITS = LANES == 16 ? 1 : 2, ROWS_AT_ONCE = MULTIPLIES ? 4 : 2 };
+enum { SWEEP = 16 * (TABLE_UNITS + MULTIPLIES) };
 
 /* Products are added to a whole lane, so its low half is kept from borrowing from the high one. A group with a NaN
  * needs all of this: its codes may be -128, and nothing is subtracted for their sum. */
@@ -109,7 +110,7 @@ INLINE void sweep(workspace *w, const group_tiles *g, size_t column, bool starts
     const vf low_scales = g->token_scales[0], high_scales = g->token_scales[1];
     const vh first_sums = g->first_sums;
     vi x[2][FIELDS];
-    UNROLLED_FOR (size_t i = 0; i < 2 * FIELDS; i++)
+    UNROLLED_FOR (int i = 0; i < 2 * FIELDS * MULTIPLIES; i++)
         x[i / FIELDS][i % FIELDS] = w->activations[i / FIELDS][column / 4 + FIELDS + i % FIELDS];
     /* A tile is unpacked early, since a narrow load from a wide store that is still under way is slow. */
     unpacked both[2];
@@ -117,7 +118,7 @@ INLINE void sweep(workspace *w, const group_tiles *g, size_t column, bool starts
     for (size_t tile = 0; tile < count; tile++, scales += tile_bytes) {
         units += tile + 1 < count ? tile_bytes : 0;
         fetch_for_later(units, tile_bytes, group_bytes);
-        fetch_for_later(units + UNIT_BYTES, tile_bytes, group_bytes);
+        if (SWEEP > 16) fetch_for_later(units + UNIT_BYTES, tile_bytes, group_bytes);
         unpack(&both[~tile & 1], units);
         float row_scales[TILE_ROWS];
         if (ends) fetch_for_later(scales, tile_bytes, group_bytes);
