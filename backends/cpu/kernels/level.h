@@ -6,7 +6,11 @@
 
 #define KERNEL_PROTOTYPE(result, name, parameters) result AT_LEVEL(name) parameters; /* NOLINT(*-parentheses) */
 CPU_KERNELS(KERNEL_PROTOTYPE)
-void multiply_ternary_avx2(const integer_product *product);
+
+#if LANES > 4 && !DOT_IS_WIDE
+#define HAS_TERNARY
+void AT_LEVEL(multiply_ternary)(const integer_product *product);
+#endif
 
 #if defined(LEVEL_avx2) || LANES == 16
 #define HAS_TABLES

@@ -23,13 +23,6 @@ typedef struct block {
     uint32_t tile, stride, token;
 } block;
 
-INLINE vi four_bytes(const int8_t *from)
-{
-    int32_t word;
-    memcpy(&word, from, sizeof word);
-    return vi_all(word);
-}
-
 /* The codes' zero point, times the activations' sum: what the integer sums start from. */
 INLINE vi correction(variant k, const group_facts *facts, bool second_half, bool has_offset)
 {
@@ -238,9 +231,10 @@ VARIANT(eight_bits_by_16, 8, 16, false)
 
 void AT_LEVEL(multiply_integers)(const integer_product *product)
 {
-#ifdef LEVEL_avx2
-    if (product->weight->ternary) {
-        multiply_ternary_avx2(product);
+#ifdef HAS_TERNARY
+    /* With AVX-512's registers, the blocks here are as good from four tokens on. */
+    if (product->weight->ternary && (LANES == 8 || product->tokens < 4)) {
+        AT_LEVEL(multiply_ternary)(product);
         return;
     }
 #endif

@@ -56,6 +56,13 @@ INLINE vi vi_all(int32_t x)
     return x + (vi){0};
 }
 
+INLINE vi four_bytes(const int8_t *from)
+{
+    int32_t word;
+    memcpy(&word, from, sizeof word);
+    return vi_all(word);
+}
+
 INLINE vi vi_lane_numbers(void)
 {
     static const int32_t numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
