@@ -59,10 +59,8 @@ static const struct level {
     bool (*suits_here)(void); /* Otherwise it is taken only by name. */
 } levels[] = {
 #ifdef __x86_64__
-    {&kernels_avx512zen, has_avx512, is_amd},
-    {&kernels_avx512, has_avx512, NULL},
-    {&kernels_avxvnni, has_avxvnni, NULL},
-    {&kernels_avx512bw, has_avx512bw, NULL},
+    {&kernels_avx512zen, has_avx512, is_amd}, {&kernels_avx512, has_avx512, NULL},
+    {&kernels_avxvnni, has_avxvnni, NULL},    {&kernels_avx512bw, has_avx512bw, NULL},
     {&kernels_avx2, has_avx2, NULL},
 #elif defined(__aarch64__)
     {&kernels_neon, has_neon_dot, NULL},

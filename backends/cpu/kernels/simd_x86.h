@@ -1,4 +1,4 @@
-/* AVX2, AVX-VNNI and AVX-512, for simd.h. */
+/* AVX2 and AVX-512, with and without VNNI, for simd.h. */
 #include <immintrin.h>
 
 #if LANES == 16

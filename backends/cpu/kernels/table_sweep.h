@@ -1,8 +1,8 @@
-/* The inner loops of matmul_table.c: taking every row through 32 columns. A lane holds the 16-bit sums of two tokens,
+/* The inner loops of matmul_table.c: taking every row through some columns. A lane holds the 16-bit sums of two tokens,
  * LANES apart, and each weight byte picks one of the 81 sums of its four columns.
  *
- * The first-level cache holds tables for all 32 columns at AVX2's width, and for 16 at AVX-512's. There the other 16
- * are multiplied meanwhile, by units that looking up leaves idle. */
+ * The first-level cache holds tables for 32 columns at AVX2's width, and for 16 at AVX-512's. With VNNI another 16 are
+ * multiplied meanwhile, by units that looking up leaves idle. */
 #ifndef SPRIG_CPU_TABLE_SWEEP_H
 #define SPRIG_CPU_TABLE_SWEEP_H
 
