@@ -8,3 +8,4 @@ sprig_add_test(tool_calls SOURCES tool_calls_test.c LIBRARIES sprig_text)
 
 # In few processes, since importing the clients' packages takes longer than most of the tests.
 sprig_add_pytest(server .)
+set_tests_properties(server PROPERTIES COST 1)

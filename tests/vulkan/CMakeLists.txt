@@ -17,3 +17,5 @@ if(TARGET plugin_vulkan AND SPRIG_VULKAN_LOADER)
 endif()
 
 sprig_add_pytest(backend_vulkan .)
+# The longest suites start first, so that no core idles at the end.
+set_tests_properties(backend_vulkan PROPERTIES COST 2)

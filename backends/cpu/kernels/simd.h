@@ -124,9 +124,13 @@ INLINE void vf_store_some(float *to, vf v, size_t count)
         vf_store(to, v);
         return;
     }
+#ifdef HAS_MASKS
+    vf_store_first(to, v, count);
+#else
     float lanes[LANES];
     vf_store(lanes, v);
     memcpy(to, lanes, count * sizeof *to);
+#endif
 }
 
 INLINE vf vf_from_type(uint32_t type, const void *array, size_t index)

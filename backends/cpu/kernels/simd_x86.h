@@ -61,6 +61,15 @@ INLINE void vi_store_bytes(int8_t *to, vi v)
 #endif
 }
 
+/* The sanitizers do not check masked stores. */
+#if LANES == 16 && !defined(KEEP_LOOPS)
+#define HAS_MASKS
+INLINE void vf_store_first(float *to, vf v, size_t count)
+{
+    _mm512_mask_storeu_ps(to, (__mmask16)((1U << count) - 1), v);
+}
+#endif
+
 INLINE vi vi_look_up(const uint8_t table[16], vi indices)
 {
     return (vi)X86(shuffle_epi8)(REPEAT_128(_mm_loadu_si128((const __m128i *)table)), (raw)indices);
