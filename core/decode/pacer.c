@@ -14,13 +14,6 @@ static round_costs *costs_for(pacer *p, uint32_t jobs)
     return &p->costs[min_u32(jobs, PACER_BATCHES) - 1];
 }
 
-/* The guess counts for three rounds at first, so that a few early misses do not stop drafting, and later for one. */
-static double acceptance_at(const pacer *p, uint32_t place, double guess)
-{
-    double weight = fmax(1, 3 - p->reached[place] / 4);
-    return (p->kept[place] + weight * guess) / (p->reached[place] + weight);
-}
-
 /* The width with the most expected tokens a second. What has not been tried is guessed from the widths below it. */
 static uint32_t best_width(const pacer *p, const round_costs *c)
 {
@@ -30,7 +23,7 @@ static uint32_t best_width(const pacer *p, const round_costs *c)
         /* A wider round is never cheaper, whatever a noisy clock said. */
         cost = c->samples[k] ? fmax(c->seconds[k], cost * 1.01) : cost + slope;
         slope = (cost - c->seconds[0]) / k;
-        chance = acceptance_at(p, k - 1, chance);
+        chance = (p->kept[k - 1] + chance) / (p->reached[k - 1] + 1);
         reach *= chance;
         tokens += reach;
         if (tokens / cost > best_rate * 1.01 || (cost < TOO_QUICK_TO_TIME && reach > 0.5)) {
