@@ -35,7 +35,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     add_kernel_level(avx512 avx512_vnni ${avx512} -mavx512vnni)
     add_kernel_level(avx512zen avx512_vnni ${avx512} -mavx512vnni)
     # Linters would read the same lines in this one as in the others.
-    set_target_properties(cpu_avx512 PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+    set_target_properties(cpu_avx512zen PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
     add_kernel_level(neon asimddp -march=armv8.2-a+dotprod)
 endif()

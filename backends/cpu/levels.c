@@ -5,6 +5,8 @@
 
 #ifdef __x86_64__
 #include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 static bool has_leaf_bit(unsigned leaf, unsigned subleaf, int reg, int bit)
 {
@@ -34,12 +36,21 @@ static bool has_avx512(void)
     return has_avx512bw() && __builtin_cpu_supports("avx512vnni");
 }
 
+/* Linux lets a process use the unit's registers only once it has asked, as they make its signal frames larger. */
+static bool has_amx(void)
+{
+    enum { REQUEST_PERMISSION = 0x1023, TILE_DATA = 18 };
+    bool int8_tiles = has_leaf_bit(7, 0, 3, 24) && has_leaf_bit(7, 0, 3, 25);
+    return has_avx512() && int8_tiles && syscall(SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA) == 0;
+}
+
 static bool is_amd(void)
 {
     return __builtin_cpu_is("amd");
 }
 
-extern const cpu_kernels kernels_avx512zen, kernels_avx512, kernels_avxvnni, kernels_avx512bw, kernels_avx2;
+extern const cpu_kernels kernels_amx, kernels_avx512zen, kernels_avx512, kernels_avxvnni, kernels_avx512bw,
+    kernels_avx2;
 #elif defined(__aarch64__)
 #include <sys/auxv.h>
 
@@ -59,9 +70,9 @@ static const struct level {
     bool (*suits_here)(void); /* Otherwise it is taken only by name. */
 } levels[] = {
 #ifdef __x86_64__
-    {&kernels_avx512zen, has_avx512, is_amd}, {&kernels_avx512, has_avx512, NULL},
-    {&kernels_avxvnni, has_avxvnni, NULL},    {&kernels_avx512bw, has_avx512bw, NULL},
-    {&kernels_avx2, has_avx2, NULL},
+    {&kernels_amx, has_amx, NULL},           {&kernels_avx512zen, has_avx512, is_amd},
+    {&kernels_avx512, has_avx512, NULL},     {&kernels_avxvnni, has_avxvnni, NULL},
+    {&kernels_avx512bw, has_avx512bw, NULL}, {&kernels_avx2, has_avx2, NULL},
 #elif defined(__aarch64__)
     {&kernels_neon, has_neon_dot, NULL},
 #endif
@@ -73,10 +84,11 @@ sprig_status choose_kernels(const char *wanted, const cpu_kernels **out, sprig_e
     bool any = !wanted || !strcasecmp(wanted, "auto");
     char names[128] = "auto";
     for (const struct level *l = levels; l < levels + sizeof levels / sizeof *l; l++) {
-        bool runs = !l->runs_here || l->runs_here();
         *out = l->kernels;
-        if (any ? runs && (!l->suits_here || l->suits_here()) : !strcasecmp(wanted, l->kernels->level))
-            return runs ? SPRIG_OK : sprig_fail(err, SPRIG_UNAVAILABLE, "this CPU cannot run the %s kernels", wanted);
+        if (any ? !l->suits_here || l->suits_here() : !strcasecmp(wanted, l->kernels->level)) {
+            if (!l->runs_here || l->runs_here()) return SPRIG_OK;
+            if (!any) return sprig_fail(err, SPRIG_UNAVAILABLE, "this CPU cannot run the %s kernels", wanted);
+        }
         size_t used = strlen(names);
         (void)snprintf(names + used, sizeof names - used, ", %s", l->kernels->level);
     }

@@ -66,6 +66,13 @@ static void multiply_by_table(const sprig_executable *pass, const part *p, piece
     pass->kernels->multiply_by_table(&product, thread_scratch(pass, thread));
 }
 
+static void multiply_by_amx(const sprig_executable *pass, const part *p, piece is, uint32_t thread)
+{
+    (void)thread;
+    integer_product product = product_of(pass, p, is);
+    (is.tokens < AMX_FEWEST_TOKENS ? pass->kernels->multiply_integers : pass->kernels->multiply_by_amx)(&product);
+}
+
 static void run_task(void *argument, uint32_t task, uint32_t thread)
 {
     const matmul_job *job = argument;
@@ -93,6 +100,14 @@ static part cut_for_table(part p, const sprig_device *device)
     uint32_t worth_sharing = (uint32_t)(bands * STREAMS * p.weight->tile_bytes / (2 * TASK_BYTES));
     uint32_t for_threads = min_u32(worth_sharing, divide_up(device->threads, divide_up(p.tokens, p.task_tokens)));
     p.task_bands = divide_up(bands, max_u32(for_threads, divide_up(bands, TABLE_ROWS / BAND_ROWS)));
+    return p;
+}
+
+static part cut_for_amx(part p)
+{
+    p.multiply = multiply_by_amx;
+    p.task_tokens = (uint32_t)round_up(divide_up(p.tokens, divide_up(p.tokens, AMX_MOST_TOKENS)), AMX_FEWEST_TOKENS);
+    p.task_bands = 1;
     return p;
 }
 
@@ -135,6 +150,10 @@ static void add_parts(matmul_job *job, const sprig_matmul_op *op)
     uint32_t tokens = rows_of(job->pass, op->in);
     for (uint32_t i = 0; i < op->count; i++) {
         part first = {op->weights[i], op->in, op->out[i], .tokens = tokens}, rest = first;
+        if (first.weight->ternary && device->kernels->multiply_by_amx && tokens >= AMX_FEWEST_TOKENS) {
+            add_part(job, cut_for_amx(first));
+            continue;
+        }
         first.tokens = first.weight->ternary ? tokens_for_tables(device->kernels, tokens) : 0;
         if (first.tokens) first = cut_for_table(first, device);
         if (first.tokens && first.task_bands * BAND_ROWS >= device->kernels->fewest_table_rows) {

@@ -12,7 +12,7 @@ import pytest
 SPRIG = str(Path(os.environ["SPRIG_BUILD"]) / "bin" / "sprig")
 TINY = Path(__file__).parents[1] / "data" / "tiny"
 X86 = platform.machine() == "x86_64"
-X86_LEVELS = ["avx2", "avx512bw", "avxvnni", "avx512", "avx512zen"]
+X86_LEVELS = ["avx2", "avx512bw", "avxvnni", "avx512", "avx512zen", "amx"]
 
 
 def run(*command):

@@ -49,9 +49,10 @@ def test_neon(tmp_path):
     assert "this CPU cannot run the neon kernels" in without.stdout
 
 
-@pytest.mark.parametrize("level", ["avxvnni", "avx512", "avx512zen"])
+@pytest.mark.parametrize("level", ["avxvnni", "avx512", "avx512zen", "amx"])
 def test_vnni_blocks(level, tmp_path):
-    kernels = compile_level("cc", level, tmp_path, "-O1", "-DKEEP_LOOPS", '-DSIMD_STAND_IN="vnni_stand_in.h"')
+    built_with = "avx512" if level == "amx" else level
+    kernels = compile_level("cc", built_with, tmp_path, "-O1", "-DKEEP_LOOPS", '-DSIMD_STAND_IN="vnni_stand_in.h"')
     backend = [path for path in CPU.glob("*.c") if path.name != "levels.c"]
     program = link("cc", tmp_path, *backend, HERE / "only_level.c", f"-DONLY_KERNELS=kernels_{level}", kernels)
     assert_conforms(program, level)

@@ -50,3 +50,38 @@ static inline vi dot_bytes(vi sum, vi codes, vi x)
 
 #define dot_small dot_bytes
 #define dot_small_total(sum) (sum)
+
+/* The matrix unit, as in amx.h. */
+typedef int8_t amx_register[16][64];
+
+static inline amx_register *amx_registers(void)
+{
+    static _Thread_local amx_register registers[8];
+    return registers;
+}
+
+static inline void amx_load(int to, const void *from, size_t stride)
+{
+    for (size_t row = 0; row < 16; row++)
+        memcpy(amx_registers()[to][row], (const uint8_t *)from + row * stride, 64);
+}
+
+static inline void amx_dot(int sums, int tokens, int weights)
+{
+    amx_register *r = amx_registers();
+    int32_t totals[16][16];
+    memcpy(totals, r[sums], sizeof totals);
+    for (int t = 0; t < 16; t++)
+        for (int row = 0; row < 16; row++)
+            for (int k = 0; k < 64; k++)
+                totals[t][row] += r[tokens][t][k] * r[weights][k / 4][4 * row + k % 4];
+    memcpy(r[sums], totals, sizeof totals);
+}
+
+#define AMX_LOAD(to, from) amx_load(to, from, 64)
+#define AMX_LOAD_ONCE amx_load
+#define AMX_STORE(from, to) memcpy(to, amx_registers()[from], sizeof(amx_register))
+#define AMX_ZERO(sums) memset(amx_registers()[sums], 0, sizeof(amx_register))
+#define AMX_DOT amx_dot
+#define amx_begin() (void)0
+#define amx_end() (void)0

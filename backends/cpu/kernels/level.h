@@ -17,6 +17,12 @@ void AT_LEVEL(multiply_ternary)(const integer_product *product);
 void AT_LEVEL(multiply_by_table)(const integer_product *product, void *scratch);
 #endif
 
+/* The amx level is this one with one more kernel. */
+#ifdef LEVEL_avx512
+#define HAS_AMX
+void AT_LEVEL(multiply_by_amx)(const integer_product *product);
+#endif
+
 /* Past the last tile of `rows` rows this repeats that one, whose results are dropped. */
 INLINE const uint8_t *tile_or_last(const uint8_t *tiles, size_t tile_bytes, uint32_t rows, uint32_t tile)
 {

@@ -12,3 +12,8 @@ const cpu_kernels AT_LEVEL(kernels) = {.level = QUOTE(LEVEL),
                                        .fewest_table_rows = LANES == 16 ? 512 : 192,
 #endif
                                        CPU_KERNELS(KERNEL_ENTRY)};
+
+#ifdef HAS_AMX
+const cpu_kernels kernels_amx = {
+    .level = "amx", .multiply_by_amx = AT_LEVEL(multiply_by_amx), CPU_KERNELS(KERNEL_ENTRY)};
+#endif
