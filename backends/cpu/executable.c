@@ -63,9 +63,11 @@ static sprig_status prepare_ops(sprig_executable *x, sprig_error *err)
         } else if (op->kind == SPRIG_OP_ATTENTION) {
             x->thread_bytes = larger(x->thread_bytes, attention_thread_bytes(p->cache, &op->attention));
             x->shared_bytes = larger(x->shared_bytes, attention_shared_bytes(p, &op->attention));
+        } else if (op->kind == SPRIG_OP_MATMUL) {
+            x->thread_bytes = larger(x->thread_bytes, amx_thread_bytes(x, &op->matmul));
         }
     }
-    const size_t table_bytes = matmul_thread_bytes(x); /* Only tables are worth huge pages. */
+    const size_t table_bytes = table_thread_bytes(x); /* Only tables are worth huge pages. */
     x->thread_bytes = round_up(larger(x->thread_bytes, table_bytes), 4096);
     sprig_status status =
         map_memory(&x->thread_scratch, x->thread_bytes * x->device->threads, table_bytes > 0, "scratch", err);

@@ -68,9 +68,11 @@ static void multiply_by_table(const sprig_executable *pass, const part *p, piece
 
 static void multiply_by_amx(const sprig_executable *pass, const part *p, piece is, uint32_t thread)
 {
-    (void)thread;
     integer_product product = product_of(pass, p, is);
-    (is.tokens < AMX_FEWEST_TOKENS ? pass->kernels->multiply_integers : pass->kernels->multiply_by_amx)(&product);
+    if (is.tokens < AMX_FEWEST_TOKENS)
+        pass->kernels->multiply_integers(&product);
+    else
+        pass->kernels->multiply_by_amx(&product, thread_scratch(pass, thread));
 }
 
 static void run_task(void *argument, uint32_t task, uint32_t thread)
@@ -103,11 +105,13 @@ static part cut_for_table(part p, const sprig_device *device)
     return p;
 }
 
-static part cut_for_amx(part p)
+/* Each task gathers its tokens' scales anew, which a few bands repay. */
+static part cut_for_amx(part p, uint32_t threads)
 {
+    enum { MOST_BANDS = 4, TASKS_A_THREAD = 4 };
     p.multiply = multiply_by_amx;
     p.task_tokens = (uint32_t)round_up(divide_up(p.tokens, divide_up(p.tokens, AMX_MOST_TOKENS)), AMX_FEWEST_TOKENS);
-    p.task_bands = 1;
+    p.task_bands = min_u32(MOST_BANDS, divide_up(band_count(p.weight), TASKS_A_THREAD * threads));
     return p;
 }
 
@@ -138,7 +142,12 @@ static uint32_t tokens_for_tables(const cpu_kernels *kernels, uint32_t tokens)
     return 4 * rest >= 3 * kernels->table_tokens ? tokens : tokens - rest;
 }
 
-size_t matmul_thread_bytes(const sprig_executable *pass)
+size_t amx_thread_bytes(const sprig_executable *pass, const sprig_matmul_op *op)
+{
+    return pass->kernels->multiply_by_amx ? AMX_SCRATCH_BYTES(value_of(pass, op->in)->width) : 0;
+}
+
+size_t table_thread_bytes(const sprig_executable *pass)
 {
     const cpu_kernels *k = pass->kernels;
     return tokens_for_tables(k, pass->program->max_rows) ? TABLE_SCRATCH_BYTES((size_t)k->table_tokens) : 0;
@@ -151,7 +160,7 @@ static void add_parts(matmul_job *job, const sprig_matmul_op *op)
     for (uint32_t i = 0; i < op->count; i++) {
         part first = {op->weights[i], op->in, op->out[i], .tokens = tokens}, rest = first;
         if (first.weight->ternary && device->kernels->multiply_by_amx && tokens >= AMX_FEWEST_TOKENS) {
-            add_part(job, cut_for_amx(first));
+            add_part(job, cut_for_amx(first, device->threads));
             continue;
         }
         first.tokens = first.weight->ternary ? tokens_for_tables(device->kernels, tokens) : 0;

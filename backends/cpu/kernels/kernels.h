@@ -63,9 +63,10 @@ typedef struct integer_product {
 #define TABLE_ROWS 3072
 #define TABLE_SCRATCH_BYTES(tokens) ((28 << 10) + TABLE_ROWS * (tokens)*6)
 
-/* How many tokens multiply_by_amx takes. */
+/* How many tokens multiply_by_amx takes, and how much memory to work in. */
 #define AMX_FEWEST_TOKENS 16
 #define AMX_MOST_TOKENS 128
+#define AMX_SCRATCH_BYTES(columns) (sizeof(float) * AMX_MOST_TOKENS * ((columns) / 128))
 
 /* out[t][r] = the sum over k < depth of x[t][k] * tile[r / 16][k][r % 16], added in order of k. */
 typedef struct float_product {
@@ -133,7 +134,7 @@ typedef struct cpu_kernels {
     uint32_t table_tokens;      /* The most that it takes. */
     uint32_t fewest_table_rows; /* In a task, to repay building the tables. */
     /* The same on a matrix unit, or NULL. */
-    void (*multiply_by_amx)(const integer_product *product);
+    void (*multiply_by_amx)(const integer_product *product, void *scratch);
 } cpu_kernels;
 
 #endif

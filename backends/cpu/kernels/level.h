@@ -20,7 +20,7 @@ void AT_LEVEL(multiply_by_table)(const integer_product *product, void *scratch);
 /* The amx level is this one with one more kernel. */
 #ifdef LEVEL_avx512
 #define HAS_AMX
-void AT_LEVEL(multiply_by_amx)(const integer_product *product);
+void AT_LEVEL(multiply_by_amx)(const integer_product *product, void *scratch);
 #endif
 
 /* Past the last tile of `rows` rows this repeats that one, whose results are dropped. */

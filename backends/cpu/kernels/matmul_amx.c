@@ -28,6 +28,7 @@ typedef struct unpacked {
     vf scales[TILES];
 } unpacked;
 
+typedef float group_scales[AMX_MOST_TOKENS];
 typedef vi block_sums[TILES][BLOCK];
 typedef vf block_totals[TILES][BLOCK];
 
@@ -59,11 +60,11 @@ INLINE void start_sums(const int8_t *codes, size_t columns)
     AMX_DOT(SUMS_1, TOKENS_HIGH, TILE_1_HIGH);
 }
 
-INLINE void add_scaled(block_totals totals, block_sums sums, const unpacked *w, const group_facts *facts, size_t groups)
+INLINE void add_scaled(block_totals totals, block_sums sums, const unpacked *w, const float *token_scales)
 {
     const vf scales[TILES] = {w->scales[0], w->scales[1]};
     UNROLLED_FOR (size_t t = 0; t < BLOCK; t++) {
-        const float token_scale = facts[t * groups].scale;
+        const float token_scale = token_scales[t];
         UNROLLED_FOR (int i = 0; i < TILES; i++)
             totals[i][t] = vf_fma(vf_from_ints(sums[i][t]), scales[i] * token_scale, totals[i][t]);
     }
@@ -75,9 +76,17 @@ INLINE size_t first_token(const integer_product *p, size_t block)
     return (block + 1) * BLOCK <= p->tokens ? block * BLOCK : p->tokens - BLOCK;
 }
 
+/* The lines that a block's results go to are a whole row apart, so each group asks for some of them. */
+INLINE void fetch_outputs(const integer_product *p, uint32_t tile, size_t block, size_t group, size_t groups)
+{
+    for (size_t t = group; t < BLOCK; t += groups)
+        UNROLLED_FOR (size_t i = 0; i < TILES; i++)
+            __builtin_prefetch(p->out + (first_token(p, block) + t) * p->weight->rows + (tile + i) * TILE_ROWS, 1, 2);
+}
+
 /* A group's weights stay in the unit's registers while the tokens go by. As the unit works on a block, the vector units
  * scale the one before, or unpack the next group. */
-static void multiply_tiles(const integer_product *p, uint32_t tile)
+static void multiply_tiles(const integer_product *p, uint32_t tile, group_scales *token_scales)
 {
     const sprig_weight *weight = p->weight;
     const size_t columns = weight->columns, groups = columns / GROUP, blocks = (p->tokens + BLOCK - 1) / BLOCK;
@@ -98,10 +107,11 @@ static void multiply_tiles(const integer_product *p, uint32_t tile)
         for (size_t block = 0; block <= blocks; block++) {
             if (block < blocks) start_sums(p->codes + first_token(p, block) * columns + group * GROUP, columns);
             if (block)
-                add_scaled(totals[block - 1], sums, w, p->facts + first_token(p, block - 1) * groups + group, groups);
+                add_scaled(totals[block - 1], sums, w, token_scales[group] + first_token(p, block - 1));
             else if (group + 1 < groups)
                 unpack(&both[~group & 1], weight, tiles, group + 1);
             if (block == blocks) break;
+            fetch_outputs(p, tile, block, group, groups);
             AMX_STORE(SUMS_0, sums[0]);
             AMX_STORE(SUMS_1, sums[1]);
         }
@@ -113,12 +123,17 @@ static void multiply_tiles(const integer_product *p, uint32_t tile)
     }
 }
 
-void AT_LEVEL(multiply_by_amx)(const integer_product *product)
+void AT_LEVEL(multiply_by_amx)(const integer_product *product, void *scratch)
 {
+    const size_t groups = product->weight->columns / GROUP;
+    const uint32_t end = (product->first_band + product->bands) * STREAMS;
+    group_scales *token_scales = scratch;
+    for (size_t t = 0; t < product->tokens; t++)
+        for (size_t group = 0; group < groups; group++)
+            token_scales[group][t] = product->facts[t * groups + group].scale;
     amx_begin();
-    for (uint32_t tile = product->first_band * STREAMS; tile < (product->first_band + product->bands) * STREAMS;
-         tile += TILES)
-        multiply_tiles(product, tile);
+    for (uint32_t tile = product->first_band * STREAMS; tile < end; tile += TILES)
+        multiply_tiles(product, tile, token_scales);
     amx_end();
 }
 #endif

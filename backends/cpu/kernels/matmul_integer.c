@@ -9,7 +9,10 @@ enum { VECTORS = 2, TOKENS = 5 };
 #else
 enum { VECTORS = 4, TOKENS = 2 + 2 * DOT_IS_WIDE };
 #endif
-enum { MOST_VECTORS = 4, MOST_TOKENS = 6 };
+enum { MOST_VECTORS = 4, MOST_TOKENS = 6, NARROW_AHEAD = 1024 };
+
+/* Intel's cores shift on a port that the products need. So up to this many tokens, 2-bit tiles go one at a time. */
+enum { MOST_UNSHIFTED = LANES == 16 && DOT_IS_WIDE && !ONE_STREAM ? 4 : 0 };
 
 /* What the compiler must know to unroll a block. `step` columns are summed as integers. A `plain` matrix has F16
  * scales, no offsets, and groups of `step`. */
@@ -59,7 +62,7 @@ INLINE void add_unit(variant k, int vectors, int tokens, vi sums[MOST_TOKENS][MO
 }
 
 /* A lone vector would wait for its own sums. So each field of a unit has one, which also saves shifting it down.
- * Nothing is prefetched, as that would disturb the core's own prefetcher. */
+ * One stream is not prefetched, as that would disturb the core's own prefetcher. */
 INLINE void add_lone_units(variant k, int tokens, vi sums[MOST_TOKENS][MOST_VECTORS], const uint8_t *units,
                            const int8_t *codes, size_t stride)
 {
@@ -73,11 +76,11 @@ INLINE void add_lone_units(variant k, int tokens, vi sums[MOST_TOKENS][MOST_VECT
             sums[t][field] = vi_all(0);
     }
     UNROLLED_FOR (int u = 0; u < k.step * k.bits / 32; u++) {
+        if (!ONE_STREAM) __builtin_prefetch(units + u * UNIT_BYTES + NARROW_AHEAD);
         const vu unit = (vu)vi_load(units + u * UNIT_BYTES);
         UNROLLED_FOR (int field = 0; field < fields; field++)
             UNROLLED_FOR (int t = 0; t < tokens; t++)
-                sums[t][field] = dot_bytes(sums[t][field], (vi)(unit & mask << field * k.bits),
-                                           four_bytes(rows[t] + 4 * (u * fields + field)));
+                sums[t][field] = dot_bytes_at(sums[t][field], (vi)(unit & mask << field * k.bits), rows[t] + 4 * (u * fields + field));
     }
     UNROLLED_FOR (int t = 0; t < tokens; t++)
         UNROLLED_FOR (int field = 1; field < fields; field++)
@@ -114,7 +117,7 @@ INLINE void add_step(variant k, int vectors, int tokens, vf totals[MOST_TOKENS][
     UNROLLED_FOR (int v = 0; v < vectors; v++) {
         const uint8_t *tile = tiles[v / TILE_VECTORS];
         size_t lane = v % TILE_VECTORS * LANES;
-        if (!lane && vectors > 1) fetch_ahead(tiles, vectors, v / TILE_VECTORS, at.scales, UNIT_BYTES, at.ahead);
+        if (!lane && (vectors > 1 || !ONE_STREAM)) fetch_ahead(tiles, vectors, v / TILE_VECTORS, at.scales, UNIT_BYTES, at.ahead);
         vf scale = vf_from_type(at.scale_type, tile + at.scales, lane);
         vf offset = at.has_offset ? vf_from_type(at.scale_type, tile + at.offsets, lane) : scale;
         UNROLLED_FOR (int t = 0; t < tokens; t++) {
@@ -131,13 +134,13 @@ INLINE void multiply_block(variant k, int tile_count, int tokens, const integer_
 {
     const sprig_weight *weight = p->weight;
     const uint32_t group = k.plain ? (uint32_t)k.step : weight->encoding.group;
-    const int most_vectors = tokens == 1 ? MOST_VECTORS : VECTORS;
+    const int most_vectors = k.bits == 2 && tokens <= MOST_UNSHIFTED ? 1 : tokens == 1 ? MOST_VECTORS : VECTORS;
     const int vectors = tile_count * TILE_VECTORS < most_vectors ? tile_count * TILE_VECTORS : most_vectors;
     const size_t columns = weight->columns, facts_step = k.step < 32 ? 32 : k.step;
     const int8_t *codes = p->codes + b.token * columns;
     const group_facts *facts = p->facts + b.token * (columns / facts_step);
     place at = {.ahead = ONE_STREAM              ? VECTORS * (ptrdiff_t)weight->tile_bytes
-                         : tile_count == STREAMS ? 1024
+                         : tile_count == STREAMS ? NARROW_AHEAD
                                                  : 2048,
                 .scale_type = k.plain ? SPRIG_F16 : weight->encoding.scale_type,
                 .has_offset = !k.plain && weight->encoding.has_offset};
@@ -198,7 +201,7 @@ INLINE void multiply_some(variant k, int tile_count, int fewest, int most, uint3
 INLINE void multiply(variant k, const integer_product *p)
 {
     enum { TILES = VECTORS / TILE_VECTORS, NARROW_TILES = ONE_STREAM ? 1 : STREAMS };
-    const int most_narrow = k.bits == 2 || TOKENS < 4 ? 2 : k.bits == 8 && ONE_STREAM ? TOKENS : 4;
+    const int most_narrow = k.bits == 2 && MOST_UNSHIFTED ? MOST_UNSHIFTED : k.bits == 2 || TOKENS < 4 ? 2 : k.bits == 8 && ONE_STREAM ? TOKENS : 4;
     const bool narrow = p->tokens <= (uint32_t)most_narrow;
     const uint32_t end = (p->first_band + p->bands) * STREAMS;
     for (uint32_t tile = p->first_band * STREAMS; tile < end; tile += narrow ? NARROW_TILES : TILES) {

@@ -109,6 +109,17 @@ INLINE vi vi_apart(vi v)
     return v;
 }
 
+/* dot_bytes with four bytes that are used only once, which AVX-512 can repeat within the same instruction. */
+INLINE vi dot_bytes_at(vi sum, vi codes, const int8_t *four)
+{
+#if LANES == 16 && DOT_IS_WIDE && !defined(SIMD_STAND_IN) && !defined(KEEP_LOOPS)
+    __asm__ volatile("vpdpbusd %2%{1to16%}, %1, %0" : "+v"(sum) : "v"(codes), "m"(*(const int8_t(*)[4])four));
+    return sum;
+#else
+    return dot_bytes(sum, codes, four_bytes(four));
+#endif
+}
+
 /* The first `count` floats, or a whole vector if there are more; other lanes are zero. */
 INLINE vf vf_load_some(const float *from, size_t count)
 {
