@@ -13,7 +13,24 @@ enum { MOST_VECTORS = 4 };
 INLINE ptrdiff_t distance_ahead(const float_product *p, int vectors)
 {
     if (p->next) return (const uint8_t *)p->next - (const uint8_t *)p->tiles;
-    return ONE_STREAM ? vectors * (ptrdiff_t)p->tile_bytes : 1024;
+    return ONE_STREAM ? vectors * (ptrdiff_t)p->tile_bytes : 2048;
+}
+
+/* What is far ahead, such as attention's next page, would not last in the first-level cache. So a line comes to the
+ * second, and only later to the first. */
+INLINE void fetch_column(const uint8_t *const *tiles, int vectors, size_t k, size_t column_bytes, ptrdiff_t ahead)
+{
+    enum { NEAR = 512 };
+    const size_t byte = k * column_bytes;
+    if (!ONE_STREAM && byte % UNIT_BYTES) return;
+    UNROLLED_FOR (int v = 0; v < vectors; v += TILE_VECTORS) {
+        if (ONE_STREAM) {
+            fetch_ahead(tiles, vectors, v, byte, column_bytes, ahead);
+        } else {
+            __builtin_prefetch(tiles[v] + byte + ahead, 0, 2);
+            __builtin_prefetch(tiles[v] + byte + NEAR);
+        }
+    }
 }
 
 INLINE void multiply_block(uint32_t type, int vectors, int tokens, const float_product *p, uint32_t row, uint32_t token)
@@ -33,9 +50,9 @@ INLINE void multiply_block(uint32_t type, int vectors, int tokens, const float_p
     }
     for (size_t k = 0, depth = p->depth; k < depth; k++) {
         vf w[MOST_VECTORS];
+        fetch_column(tiles, vectors, k, column_bytes, ahead);
         UNROLLED_FOR (int v = 0; v < vectors; v++) {
             const uint8_t *column = tiles[v / TILE_VECTORS * TILE_VECTORS] + k * column_bytes;
-            if (v % TILE_VECTORS == 0) fetch_ahead(tiles, vectors, v, k * column_bytes, column_bytes, ahead);
             w[v] = vf_from_type(type, column, v % TILE_VECTORS * LANES);
         }
         UNROLLED_FOR (int t = 0; t < tokens; t++) {

@@ -80,7 +80,8 @@ INLINE void add_lone_units(variant k, int tokens, vi sums[MOST_TOKENS][MOST_VECT
         const vu unit = (vu)vi_load(units + u * UNIT_BYTES);
         UNROLLED_FOR (int field = 0; field < fields; field++)
             UNROLLED_FOR (int t = 0; t < tokens; t++)
-                sums[t][field] = dot_bytes_at(sums[t][field], (vi)(unit & mask << field * k.bits), rows[t] + 4 * (u * fields + field));
+                sums[t][field] = dot_bytes_at(sums[t][field], (vi)(unit & mask << field * k.bits),
+                                              rows[t] + 4 * (u * fields + field));
     }
     UNROLLED_FOR (int t = 0; t < tokens; t++)
         UNROLLED_FOR (int field = 1; field < fields; field++)
@@ -117,7 +118,8 @@ INLINE void add_step(variant k, int vectors, int tokens, vf totals[MOST_TOKENS][
     UNROLLED_FOR (int v = 0; v < vectors; v++) {
         const uint8_t *tile = tiles[v / TILE_VECTORS];
         size_t lane = v % TILE_VECTORS * LANES;
-        if (!lane && (vectors > 1 || !ONE_STREAM)) fetch_ahead(tiles, vectors, v / TILE_VECTORS, at.scales, UNIT_BYTES, at.ahead);
+        if (!lane && (vectors > 1 || !ONE_STREAM))
+            fetch_ahead(tiles, vectors, v / TILE_VECTORS, at.scales, UNIT_BYTES, at.ahead);
         vf scale = vf_from_type(at.scale_type, tile + at.scales, lane);
         vf offset = at.has_offset ? vf_from_type(at.scale_type, tile + at.offsets, lane) : scale;
         UNROLLED_FOR (int t = 0; t < tokens; t++) {
@@ -201,7 +203,10 @@ INLINE void multiply_some(variant k, int tile_count, int fewest, int most, uint3
 INLINE void multiply(variant k, const integer_product *p)
 {
     enum { TILES = VECTORS / TILE_VECTORS, NARROW_TILES = ONE_STREAM ? 1 : STREAMS };
-    const int most_narrow = k.bits == 2 && MOST_UNSHIFTED ? MOST_UNSHIFTED : k.bits == 2 || TOKENS < 4 ? 2 : k.bits == 8 && ONE_STREAM ? TOKENS : 4;
+    const int most_narrow = k.bits == 2 && MOST_UNSHIFTED ? MOST_UNSHIFTED
+                            : k.bits == 2 || TOKENS < 4   ? 2
+                            : k.bits == 8 && ONE_STREAM   ? TOKENS
+                                                          : 4;
     const bool narrow = p->tokens <= (uint32_t)most_narrow;
     const uint32_t end = (p->first_band + p->bands) * STREAMS;
     for (uint32_t tile = p->first_band * STREAMS; tile < end; tile += narrow ? NARROW_TILES : TILES) {
