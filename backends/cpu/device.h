@@ -60,7 +60,8 @@ void executable_run(sprig_device *device, sprig_executable *executable, const sp
 void executable_profile(sprig_device *device, sprig_executable *executable, double *seconds);
 
 /* read_ahead.c */
-bool read_ahead(const void *matmul, uint32_t step, uint32_t thread, uint32_t threads);
+bool read_one_stream_ahead(const void *matmul, uint32_t step, uint32_t thread, uint32_t threads);
+bool read_streams_ahead(const void *matmul, uint32_t step, uint32_t thread, uint32_t threads);
 
 /* read_rate.c */
 sprig_status measure_read_rate(sprig_device *device, double *rate, sprig_error *err);

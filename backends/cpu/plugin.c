@@ -22,7 +22,10 @@ static sprig_status device_open(const sprig_host *host, const sprig_options *opt
     sprig_status status = host->option_integer(options, "threads", 1, POOL_MAX_THREADS, &threads, err);
     device->threads = (uint32_t)threads;
     if (status == SPRIG_OK) status = choose_kernels(host->option(options, "kernels"), &device->kernels, err);
-    if (status == SPRIG_OK) status = pool_open(device->threads, read_ahead, &device->pool, err);
+    if (status == SPRIG_OK) {
+        chore_fn read_ahead = device->kernels->one_stream ? read_one_stream_ahead : read_streams_ahead;
+        status = pool_open(device->threads, read_ahead, &device->pool, err);
+    }
     if (status == SPRIG_OK)
         *out = device;
     else

@@ -2,32 +2,60 @@
  * matmul's weights, which then wait in its second-level cache. */
 #include "pass.h"
 
-enum { MOST_ROWS = 8, STEP_BYTES = 1024, MOST_BYTES = 384 << 10 };
+enum { STEP_BYTES = 1024, MOST_BYTES = 384 << 10 };
 
 const sprig_matmul_op *matmul_to_read_ahead(const sprig_executable *pass, uint32_t first)
 {
     const sprig_program *p = pass->program;
-    for (uint32_t i = first; pass->kernels->one_stream && pass->rows <= MOST_ROWS && i < p->op_count; i++)
+    const uint32_t most_rows = pass->kernels->one_stream ? 8 : 4;
+    for (uint32_t i = first; pass->rows <= most_rows && i < p->op_count; i++)
         if (SPRIG_AT(p->ops, i)->kind == SPRIG_OP_MATMUL) return &SPRIG_AT(p->ops, i)->matmul;
     return NULL;
 }
 
-bool read_ahead(const void *matmul, uint32_t step, uint32_t thread, uint32_t threads)
+typedef struct share {
+    const sprig_weight *weight;
+    size_t first_band, bands;
+} share;
+
+/* As far as it lies in one matrix. */
+static share share_of(const sprig_matmul_op *op, uint32_t thread, uint32_t threads)
 {
-    const sprig_matmul_op *op = matmul;
     uint32_t bands = 0, index = 0;
     for (uint32_t i = 0; i < op->count; i++)
         bands += band_count(op->weights[i]);
-    uint32_t band = divide_up(bands * thread, threads), share = divide_up(bands * (thread + 1), threads) - band;
-    if (!share) return false;
-    for (; band >= band_count(op->weights[index]); index++)
+    uint32_t band = divide_up(bands * thread, threads), count = divide_up(bands * (thread + 1), threads) - band;
+    for (; count && band >= band_count(op->weights[index]); index++)
         band -= band_count(op->weights[index]);
-    const sprig_weight *w = op->weights[index];
-    size_t tiles = min_u32(share * STREAMS, divide_up(w->rows, TILE_ROWS) - band * STREAMS);
+    return (share){op->weights[index], band, count ? min_u32(count, band_count(op->weights[index]) - band) : 0};
+}
+
+static size_t bytes_of(const sprig_weight *w)
+{
+    return divide_up(w->rows, TILE_ROWS) * w->tile_bytes;
+}
+
+bool read_one_stream_ahead(const void *matmul, uint32_t step, uint32_t thread, uint32_t threads)
+{
+    const share s = share_of(matmul, thread, threads);
+    const size_t band_bytes = STREAMS * s.weight->tile_bytes, start = s.first_band * band_bytes;
     size_t at = (size_t)step * STEP_BYTES, end = at + STEP_BYTES;
-    if (end > MOST_BYTES || end > tiles * w->tile_bytes) return false;
+    if (end > MOST_BYTES || end > s.bands * band_bytes || start + end > bytes_of(s.weight)) return false;
     /* Loads, since a Zen 4 drops prefetches that come this fast. */
-    for (const volatile uint8_t *from = w->tiles + band * STREAMS * w->tile_bytes; at < end; at += UNIT_BYTES)
+    for (const volatile uint8_t *from = s.weight->tiles + start; at < end; at += UNIT_BYTES)
         (void)from[at];
+    return true;
+}
+
+bool read_streams_ahead(const void *matmul, uint32_t step, uint32_t thread, uint32_t threads)
+{
+    const share s = share_of(matmul, thread, threads);
+    const sprig_weight *w = s.weight;
+    if (sprig_is_float(w->encoding)) return read_one_stream_ahead(matmul, step, thread, threads);
+    size_t at = (size_t)step * STEP_BYTES / STREAMS, end = at + STEP_BYTES / STREAMS;
+    if (end > MOST_BYTES / STREAMS || end > s.bands * w->tile_bytes) return false;
+    for (; at < end; at += UNIT_BYTES)
+        for (size_t byte = s.first_band * w->tile_bytes + at; byte < bytes_of(w); byte += band_count(w) * w->tile_bytes)
+            __builtin_prefetch(w->tiles + byte, 0, 2);
     return true;
 }
