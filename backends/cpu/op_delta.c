@@ -93,6 +93,24 @@ static void write_log(const head_task *t, uint32_t first, uint32_t end, bool own
     }
 }
 
+/* A head starts on some thirty short runs of memory, and would wait for them one after another. */
+static void fetch_start(const head_task *t)
+{
+    const sprig_cache *cache = t->cache;
+    const sprig_segment *s = &t->segment->is;
+    const float *log = cache_log(cache, s->slot, t->op->layer, s->log);
+    for (int part = 0; part < 3; part++) {
+        for (uint32_t at = t->channels[part]; at < t->channels[part] + cache->shape.delta_width; at += TILE_ROWS) {
+            for (size_t tap = 0; tap <= t->history; tap++)
+                __builtin_prefetch(t->conv + tap * cache->channels + at);
+            for (uint32_t row = 0; row < t->own + min_u32(s->rows, AHEAD); row++)
+                __builtin_prefetch(inputs(t, row, at));
+            for (size_t row = 0; row < t->history; row++)
+                __builtin_prefetch(log + row * cache->log_row_floats + at, 1, 2);
+        }
+    }
+}
+
 static void run_head(void *argument, uint32_t task, uint32_t thread)
 {
     const op_job *job = argument;
@@ -121,6 +139,7 @@ static void run_head(void *argument, uint32_t task, uint32_t thread)
         memset(state, 0, cache->state_floats * sizeof *state);
         memset(t.scratch->zeros, 0, sizeof t.scratch->zeros);
     }
+    fetch_start(&t);
     uint32_t end = t.own + s->rows, certain = end - s->tentative;
     advance(&t, state, state, t.history, certain);
     advance(&t, t.scratch->state, state, certain, end);
