@@ -63,8 +63,6 @@ static sprig_status prepare_ops(sprig_executable *x, sprig_error *err)
         } else if (op->kind == SPRIG_OP_ATTENTION) {
             x->thread_bytes = larger(x->thread_bytes, attention_thread_bytes(p->cache, &op->attention));
             x->shared_bytes = larger(x->shared_bytes, attention_shared_bytes(p, &op->attention));
-        } else if (op->kind == SPRIG_OP_MATMUL) {
-            x->thread_bytes = larger(x->thread_bytes, amx_thread_bytes(x, &op->matmul));
         }
     }
     const size_t table_bytes = table_thread_bytes(x); /* Only tables are worth huge pages. */

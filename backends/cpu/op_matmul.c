@@ -110,7 +110,7 @@ static part cut_for_amx(part p, uint32_t threads)
 {
     enum { MOST_BANDS = 4, TASKS_A_THREAD = 4 };
     p.multiply = multiply_by_amx;
-    p.task_tokens = (uint32_t)round_up(divide_up(p.tokens, divide_up(p.tokens, AMX_MOST_TOKENS)), AMX_FEWEST_TOKENS);
+    p.task_tokens = AMX_MOST_TOKENS;
     p.task_bands = min_u32(MOST_BANDS, divide_up(band_count(p.weight), TASKS_A_THREAD * threads));
     return p;
 }
@@ -140,11 +140,6 @@ static uint32_t tokens_for_tables(const cpu_kernels *kernels, uint32_t tokens)
     if (!kernels->multiply_by_table) return 0;
     uint32_t rest = tokens % kernels->table_tokens;
     return 4 * rest >= 3 * kernels->table_tokens ? tokens : tokens - rest;
-}
-
-size_t amx_thread_bytes(const sprig_executable *pass, const sprig_matmul_op *op)
-{
-    return pass->kernels->multiply_by_amx ? AMX_SCRATCH_BYTES(value_of(pass, op->in)->width) : 0;
 }
 
 size_t table_thread_bytes(const sprig_executable *pass)

@@ -79,7 +79,6 @@ void run_gather(op_job *job);
 void run_pick(op_job *job);
 /* Runs this op and any matmuls after it that do not need its results, and returns how many that was. */
 uint32_t run_matmuls(op_job *job, uint32_t most);
-size_t amx_thread_bytes(const sprig_executable *pass, const sprig_matmul_op *op);
 size_t table_thread_bytes(const sprig_executable *pass);
 /* What idle threads should read ahead, from op `first` on: a matmul, or NULL. */
 const sprig_matmul_op *matmul_to_read_ahead(const sprig_executable *pass, uint32_t first);

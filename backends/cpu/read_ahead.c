@@ -7,8 +7,7 @@ enum { STEP_BYTES = 1024, MOST_BYTES = 384 << 10 };
 const sprig_matmul_op *matmul_to_read_ahead(const sprig_executable *pass, uint32_t first)
 {
     const sprig_program *p = pass->program;
-    const uint32_t most_rows = pass->kernels->one_stream ? 8 : 4;
-    for (uint32_t i = first; pass->rows <= most_rows && i < p->op_count; i++)
+    for (uint32_t i = first; pass->rows <= pass->kernels->read_ahead_rows && i < p->op_count; i++)
         if (SPRIG_AT(p->ops, i)->kind == SPRIG_OP_MATMUL) return &SPRIG_AT(p->ops, i)->matmul;
     return NULL;
 }

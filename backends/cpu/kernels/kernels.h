@@ -63,10 +63,9 @@ typedef struct integer_product {
 #define TABLE_ROWS 3072
 #define TABLE_SCRATCH_BYTES(tokens) ((28 << 10) + TABLE_ROWS * (tokens)*6)
 
-/* How many tokens multiply_by_amx takes, and how much memory to work in. */
+/* How many tokens multiply_by_amx takes. It works in a float for each column, which every thread has. */
 #define AMX_FEWEST_TOKENS 16
 #define AMX_MOST_TOKENS 128
-#define AMX_SCRATCH_BYTES(columns) (sizeof(float) * AMX_MOST_TOKENS * ((columns) / 128))
 
 /* out[t][r] = the sum over k < depth of x[t][k] * tile[r / 16][k][r % 16], added in order of k. */
 typedef struct float_product {
@@ -127,7 +126,8 @@ typedef struct best_logits {
 
 typedef struct cpu_kernels {
     const char *level;
-    bool one_stream; /* A narrow pass reads its bands in the order of their addresses. */
+    bool one_stream;          /* A narrow pass reads its bands in the order of their addresses. */
+    uint32_t read_ahead_rows; /* The most in a pass for which idle threads fetch weights. */
     CPU_KERNELS(KERNEL_FIELD)
     /* multiply_integers for a ternary matrix, with the same bits, or NULL at a level where it would be no faster. */
     void (*multiply_by_table)(const integer_product *product, void *scratch);

@@ -17,7 +17,7 @@ void AT_LEVEL(multiply_ternary)(const integer_product *product);
 void AT_LEVEL(multiply_by_table)(const integer_product *product, void *scratch);
 #endif
 
-/* The amx level is this one with one more kernel. */
+/* The amx level is this one, with the matrix unit in place of the tables. */
 #ifdef LEVEL_avx512
 #define HAS_AMX
 void AT_LEVEL(multiply_by_amx)(const integer_product *product, void *scratch);
@@ -36,6 +36,15 @@ INLINE const uint8_t *tile_or_last(const uint8_t *tiles, size_t tile_bytes, uint
 enum { ONE_STREAM = 1 };
 #else
 enum { ONE_STREAM = 0 };
+#endif
+
+/* Up to this many tokens, a ternary matrix is read in the order that idle threads fetch it in. */
+#if defined(LEVEL_avx512zen)
+enum { READ_AHEAD_ROWS = 8 };
+#elif defined(LEVEL_avx512) || defined(LEVEL_avx2)
+enum { READ_AHEAD_ROWS = 4 };
+#else
+enum { READ_AHEAD_ROWS = LANES == 16 ? 3 : 2 };
 #endif
 
 /* Called as tile `index` of a block reads `step` bytes at `byte`, to prefetch as many from `ahead` bytes on. With

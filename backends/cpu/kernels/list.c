@@ -6,6 +6,7 @@
 
 const cpu_kernels AT_LEVEL(kernels) = {.level = QUOTE(LEVEL),
                                        .one_stream = ONE_STREAM,
+                                       .read_ahead_rows = READ_AHEAD_ROWS,
 #ifdef HAS_TABLES
                                        .multiply_by_table = AT_LEVEL(multiply_by_table),
                                        .table_tokens = 2 * LANES,
@@ -14,6 +15,8 @@ const cpu_kernels AT_LEVEL(kernels) = {.level = QUOTE(LEVEL),
                                        CPU_KERNELS(KERNEL_ENTRY)};
 
 #ifdef HAS_AMX
-const cpu_kernels kernels_amx = {
-    .level = "amx", .multiply_by_amx = AT_LEVEL(multiply_by_amx), CPU_KERNELS(KERNEL_ENTRY)};
+const cpu_kernels kernels_amx = {.level = "amx",
+                                 .read_ahead_rows = READ_AHEAD_ROWS,
+                                 .multiply_by_amx = AT_LEVEL(multiply_by_amx),
+                                 CPU_KERNELS(KERNEL_ENTRY)};
 #endif

@@ -29,6 +29,7 @@ typedef struct unpacked {
 } unpacked;
 
 typedef float group_scales[AMX_MOST_TOKENS];
+_Static_assert(sizeof(group_scales) <= GROUP * sizeof(float), "the scratch is too small");
 typedef vi block_sums[TILES][BLOCK];
 typedef vf block_totals[TILES][BLOCK];
 

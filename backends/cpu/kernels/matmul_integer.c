@@ -203,10 +203,10 @@ INLINE void multiply_some(variant k, int tile_count, int fewest, int most, uint3
 INLINE void multiply(variant k, const integer_product *p)
 {
     enum { TILES = VECTORS / TILE_VECTORS, NARROW_TILES = ONE_STREAM ? 1 : STREAMS };
-    const int most_narrow = k.bits == 2 && MOST_UNSHIFTED ? MOST_UNSHIFTED
-                            : k.bits == 2 || TOKENS < 4   ? 2
-                            : k.bits == 8 && ONE_STREAM   ? TOKENS
-                                                          : 4;
+    const int most_narrow = k.bits == 2 && MOST_UNSHIFTED > 0 ? MOST_UNSHIFTED
+                            : k.bits == 2 || TOKENS < 4       ? 2
+                            : k.bits == 8 && ONE_STREAM       ? TOKENS
+                                                              : 4;
     const bool narrow = p->tokens <= (uint32_t)most_narrow;
     const uint32_t end = (p->first_band + p->bands) * STREAMS;
     for (uint32_t tile = p->first_band * STREAMS; tile < end; tile += narrow ? NARROW_TILES : TILES) {
