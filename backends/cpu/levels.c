@@ -1,6 +1,7 @@
 /* Chooses the kernels that this CPU can run. */
 #include "device.h"
 
+#include <errno.h>
 #include <strings.h>
 
 #ifdef __x86_64__
@@ -36,12 +37,16 @@ static bool has_avx512(void)
     return has_avx512bw() && __builtin_cpu_supports("avx512vnni");
 }
 
-/* Linux lets a process use the unit's registers only once it has asked, as they make its signal frames larger. */
 static bool has_amx(void)
 {
+    return has_avx512() && has_leaf_bit(7, 0, 3, 24) && has_leaf_bit(7, 0, 3, 25);
+}
+
+/* Linux lets a process use the unit's registers only once it has asked, as they make its signal frames larger. */
+static bool ask_for_amx(void)
+{
     enum { REQUEST_PERMISSION = 0x1023, TILE_DATA = 18 };
-    bool int8_tiles = has_leaf_bit(7, 0, 3, 24) && has_leaf_bit(7, 0, 3, 25);
-    return has_avx512() && int8_tiles && syscall(SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA) == 0;
+    return syscall(SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA) == 0;
 }
 
 static bool is_amd(void)
@@ -68,16 +73,31 @@ static const struct level {
     const cpu_kernels *kernels;
     bool (*runs_here)(void);
     bool (*suits_here)(void); /* Otherwise it is taken only by name. */
+    bool (*ask_system)(void);
 } levels[] = {
 #ifdef __x86_64__
-    {&kernels_amx, has_amx, NULL},           {&kernels_avx512zen, has_avx512, is_amd},
-    {&kernels_avx512, has_avx512, NULL},     {&kernels_avxvnni, has_avxvnni, NULL},
-    {&kernels_avx512bw, has_avx512bw, NULL}, {&kernels_avx2, has_avx2, NULL},
+    {&kernels_amx, has_amx, .ask_system = ask_for_amx},
+    {&kernels_avx512zen, has_avx512, .suits_here = is_amd},
+    {&kernels_avx512, .runs_here = has_avx512},
+    {&kernels_avxvnni, .runs_here = has_avxvnni},
+    {&kernels_avx512bw, .runs_here = has_avx512bw},
+    {&kernels_avx2, .runs_here = has_avx2},
 #elif defined(__aarch64__)
-    {&kernels_neon, has_neon_dot, NULL},
+    {&kernels_neon, .runs_here = has_neon_dot},
 #endif
-    {&kernels_portable, NULL, NULL},
+    {.kernels = &kernels_portable},
 };
+
+static sprig_status start_level(const struct level *l, sprig_error *err)
+{
+    const char *name = l->kernels->level;
+    if (l->runs_here && !l->runs_here())
+        return sprig_fail(err, SPRIG_UNAVAILABLE, "this CPU cannot run the %s kernels", name);
+    if (l->ask_system && !l->ask_system())
+        return sprig_fail(err, SPRIG_UNAVAILABLE, "the system does not allow the %s kernels: %s", name,
+                          strerror(errno));
+    return SPRIG_OK;
+}
 
 sprig_status choose_kernels(const char *wanted, const cpu_kernels **out, sprig_error *err)
 {
@@ -85,10 +105,8 @@ sprig_status choose_kernels(const char *wanted, const cpu_kernels **out, sprig_e
     char names[128] = "auto";
     for (const struct level *l = levels; l < levels + sizeof levels / sizeof *l; l++) {
         *out = l->kernels;
-        if (any ? !l->suits_here || l->suits_here() : !strcasecmp(wanted, l->kernels->level)) {
-            if (!l->runs_here || l->runs_here()) return SPRIG_OK;
-            if (!any) return sprig_fail(err, SPRIG_UNAVAILABLE, "this CPU cannot run the %s kernels", wanted);
-        }
+        if (!any && !strcasecmp(wanted, l->kernels->level)) return start_level(l, err);
+        if (any && (!l->suits_here || l->suits_here()) && start_level(l, NULL) == SPRIG_OK) return SPRIG_OK;
         size_t used = strlen(names);
         (void)snprintf(names + used, sizeof names - used, ", %s", l->kernels->level);
     }

@@ -22,8 +22,9 @@ def run(*command):
 @pytest.mark.parametrize("level", ["portable", *(X86_LEVELS if X86 else ["neon"])])
 def test_level_passes_the_conformance_suite(level):
     done = run(SPRIG, "check", "--backend", "cpu", "--set", f"backend.kernels={level}", "--threads", "3", "--json")
-    if "this CPU cannot run" in done.stderr:
-        pytest.skip(f"this CPU cannot run the {level} kernels")
+    for reason in ("this CPU cannot run", "the system does not allow"):
+        if reason in done.stderr:
+            pytest.skip(f"{reason} the {level} kernels")
     assert done.returncode == 0, done.stdout + done.stderr
     report = json.loads(done.stdout)
     assert report["failed"] == 0 and report["passed"] > 60
