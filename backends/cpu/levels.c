@@ -1,7 +1,6 @@
 /* Chooses the kernels that this CPU can run. */
 #include "device.h"
 
-#include <errno.h>
 #include <strings.h>
 
 #ifdef __x86_64__
@@ -94,8 +93,10 @@ static sprig_status start_level(const struct level *l, sprig_error *err)
     if (l->runs_here && !l->runs_here())
         return sprig_fail(err, SPRIG_UNAVAILABLE, "this CPU cannot run the %s kernels", name);
     if (l->ask_system && !l->ask_system())
-        return sprig_fail(err, SPRIG_UNAVAILABLE, "the system does not allow the %s kernels: %s", name,
-                          strerror(errno));
+        return sprig_fail(err, SPRIG_UNAVAILABLE,
+                          "the system does not allow the %s kernels: it is older than Linux 5.16, forbids them, or has "
+                          "been given too small a signal stack",
+                          name);
     return SPRIG_OK;
 }
 
