@@ -13,13 +13,15 @@ SPRIG = str(Path(os.environ["SPRIG_BUILD"]) / "bin" / "sprig")
 TINY = Path(__file__).parents[1] / "data" / "tiny"
 X86 = platform.machine() == "x86_64"
 X86_LEVELS = ["avx2", "avx512bw", "avxvnni", "avx512", "avx512zen", "amx"]
+ONLY_THE_BEST = "SPRIG_SANITIZED" in os.environ and not os.environ.get("SPRIG_FULL")
+LEVELS = ["auto"] if ONLY_THE_BEST else X86_LEVELS if X86 else ["neon"]
 
 
 def run(*command):
     return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
-@pytest.mark.parametrize("level", ["portable", *(X86_LEVELS if X86 else ["neon"])])
+@pytest.mark.parametrize("level", ["portable", *LEVELS])
 def test_level_passes_the_conformance_suite(level):
     done = run(SPRIG, "check", "--backend", "cpu", "--set", f"backend.kernels={level}", "--threads", "3", "--json")
     for reason in ("this CPU cannot run", "the system does not allow"):
