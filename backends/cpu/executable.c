@@ -16,16 +16,26 @@ static size_t larger(size_t a, size_t b)
     return a > b ? a : b;
 }
 
+static void mark_split_values(sprig_executable *x)
+{
+    for (uint32_t i = 0; i < x->program->op_count; i++) {
+        const sprig_op *op = SPRIG_AT(x->program->ops, i);
+        for (uint32_t j = 0; op->kind == SPRIG_OP_MATMUL && j < op->matmul.count; j++)
+            x->is_split[op->matmul.in] |= takes_split(x->kernels, op->matmul.weights[j]);
+    }
+}
+
 static sprig_status place_values(sprig_executable *x, sprig_error *err)
 {
     const sprig_program *p = x->program;
     size_t *starts = calloc(p->storage_count + 1, sizeof *starts), total = 0;
     if (!starts) return sprig_fail(err, SPRIG_NO_MEMORY, "out of memory");
+    mark_split_values(x);
     for (uint32_t id = 1; id < p->value_count; id++) {
         const sprig_value *v = value_of(x, id);
         size_t row = v->group ? v->width + v->width / v->group * sizeof(group_facts) : v->width * sizeof(float);
-        if (v->storage)
-            starts[v->storage] = larger(starts[v->storage], row * (v->outputs_only ? p->max_outputs : p->max_rows));
+        if (x->is_split[id]) row += v->width / 32 * sizeof(split_group);
+        if (v->storage) starts[v->storage] = larger(starts[v->storage], row * most_rows_of(x, id));
         x->thread_bytes = larger(x->thread_bytes, v->width * sizeof(float));
     }
     for (uint32_t s = 0; s < p->storage_count; s++) {
@@ -82,10 +92,11 @@ sprig_status executable_compile(sprig_device *device, const sprig_program *progr
                             .kernels = device->kernels,
                             .program = program,
                             .data = calloc(program->value_count, sizeof(uint8_t *)),
+                            .is_split = calloc(program->value_count, sizeof(bool)),
                             .conv_weights = calloc(program->op_count + 1, sizeof(float *)),
                             .segments = calloc(program->max_segments, sizeof *x->segments),
                             .row_segments = calloc(program->max_rows, sizeof *x->row_segments)};
-    bool allocated = x->data && x->conv_weights && x->segments && x->row_segments;
+    bool allocated = x->data && x->is_split && x->conv_weights && x->segments && x->row_segments;
     sprig_status status = allocated ? place_values(x, err) : sprig_fail(err, SPRIG_NO_MEMORY, "out of memory");
     if (status == SPRIG_OK) status = prepare_ops(x, err);
     if (status == SPRIG_OK)
@@ -107,6 +118,7 @@ void executable_destroy(sprig_device *device, sprig_executable *executable)
     unmap_memory(&x->shared_scratch);
     free(x->conv_weights);
     free(x->data);
+    free(x->is_split);
     free(x->segments);
     free(x->row_segments);
     free(x);

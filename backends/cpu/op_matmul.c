@@ -60,6 +60,13 @@ static void multiply_integers(const sprig_executable *pass, const part *p, piece
     pass->kernels->multiply_integers(&product);
 }
 
+static void multiply_bytes(const sprig_executable *pass, const part *p, piece is, uint32_t thread)
+{
+    (void)thread;
+    integer_product product = product_of(pass, p, is);
+    pass->kernels->multiply_bytes(&product, split_row(pass, p->in, is.token));
+}
+
 static void multiply_by_table(const sprig_executable *pass, const part *p, piece is, uint32_t thread)
 {
     integer_product product = product_of(pass, p, is);
@@ -115,13 +122,20 @@ static part cut_for_amx(part p, uint32_t threads)
     return p;
 }
 
+bool takes_split(const cpu_kernels *kernels, const sprig_weight *weight)
+{
+    const sprig_encoding e = weight->encoding;
+    return kernels->multiply_bytes && e.type == SPRIG_INT8 && e.group == 32 && !e.has_offset;
+}
+
 /* A task's activations should stay in the second-level cache while the weights stream past. */
-static part cut_for_streaming(part p)
+static part cut_for_streaming(part p, const sprig_executable *pass)
 {
     enum { ACTIVATION_BYTES = 384 << 10, TOKEN_STEP = 60 };
     bool floats = sprig_is_float(p.weight->encoding);
-    uint32_t most_tokens = max_u32(TOKEN_STEP, ACTIVATION_BYTES / (p.weight->columns * (floats ? 4 : 1)));
-    p.multiply = floats ? multiply_floats : multiply_integers;
+    bool split = takes_split(pass->kernels, p.weight) && is_split_now(pass, p.in);
+    uint32_t most_tokens = max_u32(TOKEN_STEP, ACTIVATION_BYTES / (p.weight->columns * (floats ? 4 : 1 + split)));
+    p.multiply = floats ? multiply_floats : split ? multiply_bytes : multiply_integers;
     p.task_tokens = divide_up(p.tokens, divide_up(p.tokens, most_tokens));
     p.task_bands = max_u32(1, (uint32_t)(TASK_BYTES / (STREAMS * p.weight->tile_bytes * p.tokens)));
     return p;
@@ -165,7 +179,7 @@ static void add_parts(matmul_job *job, const sprig_matmul_op *op)
             rest.first_token = first.tokens;
             rest.tokens -= first.tokens;
         }
-        if (rest.tokens) add_part(job, cut_for_streaming(rest));
+        if (rest.tokens) add_part(job, cut_for_streaming(rest, job->pass));
     }
 }
 

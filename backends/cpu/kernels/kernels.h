@@ -50,6 +50,13 @@ typedef struct group_facts {
     int32_t minus_first_sum; /* of the first 16 codes */
 } group_facts;
 
+/* 32 quantised activations for multiply_bytes, each as its size and what to XOR a weight's code with. */
+typedef struct split_group {
+    int8_t sizes[32], flips[32];
+    int32_t negatives; /* The sum of the negative codes' sizes. */
+    float scale;
+} split_group;
+
 /* out[t][r] = weight[r] . x[t], for the rows of some bands. */
 typedef struct integer_product {
     const sprig_weight *weight;
@@ -135,6 +142,9 @@ typedef struct cpu_kernels {
     uint32_t fewest_table_rows; /* In a task, to repay building the tables. */
     /* The same on a matrix unit, or NULL. */
     void (*multiply_by_amx)(const integer_product *product, void *scratch);
+    /* The same for 8-bit weights in groups of 32 without offsets, and what prepares its activations; or NULL. */
+    void (*multiply_bytes)(const integer_product *product, const split_group *activations);
+    void (*split_signs)(split_group *split, const int8_t *codes, const group_facts *facts, size_t count);
 } cpu_kernels;
 
 #endif

@@ -17,6 +17,12 @@ void AT_LEVEL(multiply_ternary)(const integer_product *product);
 void AT_LEVEL(multiply_by_table)(const integer_product *product, void *scratch);
 #endif
 
+#ifdef LEVEL_avx2
+#define HAS_BYTES
+void AT_LEVEL(multiply_bytes)(const integer_product *product, const split_group *activations);
+void AT_LEVEL(split_signs)(split_group *split, const int8_t *codes, const group_facts *facts, size_t count);
+#endif
+
 /* The amx level is this one, with the matrix unit in place of the tables. */
 #ifdef LEVEL_avx512
 #define HAS_AMX

@@ -7,6 +7,10 @@
 const cpu_kernels AT_LEVEL(kernels) = {.level = QUOTE(LEVEL),
                                        .one_stream = ONE_STREAM,
                                        .read_ahead_rows = READ_AHEAD_ROWS,
+#ifdef HAS_BYTES
+                                       .multiply_bytes = AT_LEVEL(multiply_bytes),
+                                       .split_signs = AT_LEVEL(split_signs),
+#endif
 #ifdef HAS_TABLES
                                        .multiply_by_table = AT_LEVEL(multiply_by_table),
                                        .table_tokens = 2 * LANES,

@@ -1,10 +1,10 @@
 /* Ternary weights times a few tokens, on x86 without a dot-product instruction, where that is bound by arithmetic as
  * much as by memory. The sums and their scaling are those of matmul_integer.c. */
-#include "level.h"
+#include "band.h"
 
 #ifdef HAS_TERNARY
 
-enum { GROUP = 128, CODE_BYTES = 8 * UNIT_BYTES, AHEAD = 1024, MOST_TOKENS = 4 };
+enum { GROUP = 128, CODE_BYTES = 8 * UNIT_BYTES, AHEAD = 1024, MOST_TOKENS = BAND_TOKENS };
 
 /* sum_group leaves the int16 sums of dot_small, for each token of tiles_at_once(tokens) tiles. */
 #if LANES == 8
@@ -27,23 +27,17 @@ INLINE void add_scaled(vf totals[][TILE_VECTORS], int tokens, vi sums[][TILE_VEC
     }
 }
 
-/* A band is a tile from each of STREAMS equal runs of the matrix. */
 INLINE void multiply_band(int tokens, const integer_product *p, uint32_t band, size_t token)
 {
     const sprig_weight *w = p->weight;
-    const uint32_t scale_type = w->encoding.scale_type, stride = band_count(w);
+    const uint32_t scale_type = w->encoding.scale_type;
     const size_t columns = w->columns, groups = columns / GROUP;
     const size_t group_bytes = CODE_BYTES + TILE_ROWS * sprig_type_bits(scale_type) / 8;
     const int8_t *codes = p->codes + token * columns;
     const group_facts *facts = p->facts + token * groups;
     const uint8_t *tiles[STREAMS];
-    vf totals[STREAMS][MOST_TOKENS][TILE_VECTORS];
-    UNROLLED_FOR (uint32_t s = 0; s < STREAMS; s++) {
-        tiles[s] = tile_or_last(w->tiles, w->tile_bytes, w->rows, band + s * stride);
-        UNROLLED_FOR (int t = 0; t < tokens; t++)
-            UNROLLED_FOR (int v = 0; v < TILE_VECTORS; v++)
-                totals[s][t][v] = vf_all(0);
-    }
+    band_totals totals;
+    start_band(tokens, tiles, totals, w, band);
     for (size_t at = 0; at < groups * group_bytes; at += group_bytes, codes += GROUP, facts++) {
         const size_t step = tiles_at_once(tokens);
 #pragma GCC unroll 1
@@ -55,12 +49,7 @@ INLINE void multiply_band(int tokens, const integer_product *p, uint32_t band, s
                            scale_type, facts, groups);
         }
     }
-    for (size_t v = 0; v < STREAMS * TILE_VECTORS; v++) {
-        size_t row = (band + v / TILE_VECTORS * stride) * TILE_ROWS + v % TILE_VECTORS * LANES;
-        for (size_t t = 0; t < (size_t)tokens && row < w->rows; t++)
-            vf_store_some(p->out + (token + t) * w->rows + row, totals[v / TILE_VECTORS][t][v % TILE_VECTORS],
-                          w->rows - row);
-    }
+    store_band(tokens, totals, p, band, token);
 }
 
 void AT_LEVEL(multiply_ternary)(const integer_product *product)
