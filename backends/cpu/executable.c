@@ -16,26 +16,16 @@ static size_t larger(size_t a, size_t b)
     return a > b ? a : b;
 }
 
-static void mark_split_values(sprig_executable *x)
-{
-    for (uint32_t i = 0; i < x->program->op_count; i++) {
-        const sprig_op *op = SPRIG_AT(x->program->ops, i);
-        for (uint32_t j = 0; op->kind == SPRIG_OP_MATMUL && j < op->matmul.count; j++)
-            x->is_split[op->matmul.in] |= takes_split(x->kernels, op->matmul.weights[j]);
-    }
-}
-
 static sprig_status place_values(sprig_executable *x, sprig_error *err)
 {
     const sprig_program *p = x->program;
     size_t *starts = calloc(p->storage_count + 1, sizeof *starts), total = 0;
     if (!starts) return sprig_fail(err, SPRIG_NO_MEMORY, "out of memory");
-    mark_split_values(x);
     for (uint32_t id = 1; id < p->value_count; id++) {
         const sprig_value *v = value_of(x, id);
         size_t row = v->group ? v->width + v->width / v->group * sizeof(group_facts) : v->width * sizeof(float);
-        if (x->is_split[id]) row += v->width / 32 * sizeof(split_group);
-        if (v->storage) starts[v->storage] = larger(starts[v->storage], row * most_rows_of(x, id));
+        if (v->storage)
+            starts[v->storage] = larger(starts[v->storage], row * (v->outputs_only ? p->max_outputs : p->max_rows));
         x->thread_bytes = larger(x->thread_bytes, v->width * sizeof(float));
     }
     for (uint32_t s = 0; s < p->storage_count; s++) {
@@ -73,12 +63,15 @@ static sprig_status prepare_ops(sprig_executable *x, sprig_error *err)
         } else if (op->kind == SPRIG_OP_ATTENTION) {
             x->thread_bytes = larger(x->thread_bytes, attention_thread_bytes(p->cache, &op->attention));
             x->shared_bytes = larger(x->shared_bytes, attention_shared_bytes(p, &op->attention));
+        } else if (op->kind == SPRIG_OP_MATMUL) {
+            x->split_bytes = larger(x->split_bytes, split_thread_bytes(x, &op->matmul));
         }
     }
     const size_t table_bytes = table_thread_bytes(x); /* Only tables are worth huge pages. */
     x->thread_bytes = round_up(larger(x->thread_bytes, table_bytes), 4096);
     sprig_status status =
         map_memory(&x->thread_scratch, x->thread_bytes * x->device->threads, table_bytes > 0, "scratch", err);
+    if (status == SPRIG_OK) status = map_memory(&x->splits, x->split_bytes * x->device->threads, false, "scratch", err);
     return status == SPRIG_OK ? map_memory(&x->shared_scratch, x->shared_bytes, false, "attention", err) : status;
 }
 
@@ -92,11 +85,10 @@ sprig_status executable_compile(sprig_device *device, const sprig_program *progr
                             .kernels = device->kernels,
                             .program = program,
                             .data = calloc(program->value_count, sizeof(uint8_t *)),
-                            .is_split = calloc(program->value_count, sizeof(bool)),
                             .conv_weights = calloc(program->op_count + 1, sizeof(float *)),
                             .segments = calloc(program->max_segments, sizeof *x->segments),
                             .row_segments = calloc(program->max_rows, sizeof *x->row_segments)};
-    bool allocated = x->data && x->is_split && x->conv_weights && x->segments && x->row_segments;
+    bool allocated = x->data && x->conv_weights && x->segments && x->row_segments;
     sprig_status status = allocated ? place_values(x, err) : sprig_fail(err, SPRIG_NO_MEMORY, "out of memory");
     if (status == SPRIG_OK) status = prepare_ops(x, err);
     if (status == SPRIG_OK)
@@ -116,9 +108,9 @@ void executable_destroy(sprig_device *device, sprig_executable *executable)
     unmap_memory(&x->values);
     unmap_memory(&x->thread_scratch);
     unmap_memory(&x->shared_scratch);
+    unmap_memory(&x->splits);
     free(x->conv_weights);
     free(x->data);
-    free(x->is_split);
     free(x->segments);
     free(x->row_segments);
     free(x);
@@ -132,6 +124,7 @@ void executable_profile(sprig_device *device, sprig_executable *executable, doub
 
 static void begin_pass(sprig_executable *x, const sprig_segment *segments, uint32_t count)
 {
+    x->number++;
     x->segment_count = count;
     x->rows = x->outputs = 0;
     for (uint32_t i = 0; i < count; i++) {

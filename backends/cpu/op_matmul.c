@@ -62,9 +62,8 @@ static void multiply_integers(const sprig_executable *pass, const part *p, piece
 
 static void multiply_bytes(const sprig_executable *pass, const part *p, piece is, uint32_t thread)
 {
-    (void)thread;
     integer_product product = product_of(pass, p, is);
-    pass->kernels->multiply_bytes(&product, split_row(pass, p->in, is.token));
+    pass->kernels->multiply_bytes(&product, split_rows(pass, p->in, is.token, is.tokens, thread));
 }
 
 static void multiply_by_table(const sprig_executable *pass, const part *p, piece is, uint32_t thread)
@@ -122,20 +121,18 @@ static part cut_for_amx(part p, uint32_t threads)
     return p;
 }
 
-bool takes_split(const cpu_kernels *kernels, const sprig_weight *weight)
-{
-    const sprig_encoding e = weight->encoding;
-    return kernels->multiply_bytes && e.type == SPRIG_INT8 && e.group == 32 && !e.has_offset;
-}
-
 /* A task's activations should stay in the second-level cache while the weights stream past. */
-static part cut_for_streaming(part p, const sprig_executable *pass)
+static part cut_for_streaming(part p, const cpu_kernels *kernels)
 {
     enum { ACTIVATION_BYTES = 384 << 10, TOKEN_STEP = 60 };
     bool floats = sprig_is_float(p.weight->encoding);
-    bool split = takes_split(pass->kernels, p.weight) && is_split_now(pass, p.in);
-    uint32_t most_tokens = max_u32(TOKEN_STEP, ACTIVATION_BYTES / (p.weight->columns * (floats ? 4 : 1 + split)));
-    p.multiply = floats ? multiply_floats : split ? multiply_bytes : multiply_integers;
+    uint32_t most_tokens = max_u32(TOKEN_STEP, ACTIVATION_BYTES / (p.weight->columns * (floats ? 4 : 1)));
+    p.multiply = floats ? multiply_floats : multiply_integers;
+    /* A lone token waits for memory with either kernel. */
+    if (p.tokens > 1 && takes_split(kernels, p.weight)) {
+        most_tokens = most_split_tokens(p.weight->columns);
+        p.multiply = multiply_bytes;
+    }
     p.task_tokens = divide_up(p.tokens, divide_up(p.tokens, most_tokens));
     p.task_bands = max_u32(1, (uint32_t)(TASK_BYTES / (STREAMS * p.weight->tile_bytes * p.tokens)));
     return p;
@@ -179,7 +176,7 @@ static void add_parts(matmul_job *job, const sprig_matmul_op *op)
             rest.first_token = first.tokens;
             rest.tokens -= first.tokens;
         }
-        if (rest.tokens) add_part(job, cut_for_streaming(rest, job->pass));
+        if (rest.tokens) add_part(job, cut_for_streaming(rest, device->kernels));
     }
 }
 

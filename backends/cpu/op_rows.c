@@ -40,19 +40,6 @@ void run_embed(op_job *job)
     for_each_row(job, job->op->embed.out, embed_row);
 }
 
-static void write_operand(const sprig_executable *pass, sprig_value_id id, uint32_t row, const float *x)
-{
-    const sprig_value *v = value_of(pass, id);
-    if (!v->group) {
-        memcpy(float_row(pass, id, row), x, v->width * sizeof *x);
-        return;
-    }
-    int8_t *codes = code_row(pass, id, row);
-    group_facts *facts = facts_row(pass, id, row);
-    pass->kernels->quantise(codes, facts, x, v->group, v->width);
-    if (is_split_now(pass, id)) pass->kernels->split_signs(split_row(pass, id, row), codes, facts, v->width);
-}
-
 static void prepare_row(const op_job *job, uint32_t row, uint32_t thread)
 {
     const sprig_executable *pass = job->pass;
@@ -87,7 +74,11 @@ static void prepare_row(const op_job *job, uint32_t row, uint32_t thread)
         k->hadamard(work, op->rotation.signs ? work : x, op->rotation.block, width);
         x = work;
     }
-    write_operand(pass, op->operand, row, x);
+    uint32_t group = value_of(pass, op->operand)->group;
+    if (group)
+        k->quantise(code_row(pass, op->operand, row), facts_row(pass, op->operand, row), x, group, width);
+    else
+        memcpy(float_row(pass, op->operand, row), x, bytes);
 }
 
 void run_prepare(op_job *job)

@@ -14,12 +14,12 @@ struct sprig_executable {
     const cpu_kernels *kernels;
     const sprig_program *program;
     uint8_t **data;       /* Of each value. Quantised: every row's codes, then every row's group_facts. */
-    bool *is_split;       /* Of each value: every row's split_groups follow those. */
     float **conv_weights; /* Of each delta op: a row of channels for each tap. */
-    mapping values, thread_scratch, shared_scratch;
-    size_t thread_bytes, shared_bytes;
+    mapping values, thread_scratch, shared_scratch, splits;
+    size_t thread_bytes, shared_bytes, split_bytes;
     double *seconds;
 
+    uint64_t number; /* Of the pass, from 1. */
     pass_segment *segments;
     uint32_t *row_segments;
     uint32_t segment_count, rows, outputs;
@@ -42,11 +42,6 @@ static inline uint32_t rows_of(const sprig_executable *pass, sprig_value_id id)
     return value_of(pass, id)->outputs_only ? pass->outputs : pass->rows;
 }
 
-static inline uint32_t most_rows_of(const sprig_executable *pass, sprig_value_id id)
-{
-    return value_of(pass, id)->outputs_only ? pass->program->max_outputs : pass->program->max_rows;
-}
-
 static inline float *float_row(const sprig_executable *pass, sprig_value_id id, size_t row)
 {
     return (float *)pass->data[id] + row * value_of(pass, id)->width;
@@ -65,18 +60,8 @@ static inline int8_t *code_row(const sprig_executable *pass, sprig_value_id id, 
 static inline group_facts *facts_row(const sprig_executable *pass, sprig_value_id id, size_t row)
 {
     const sprig_value *v = value_of(pass, id);
-    return (group_facts *)code_row(pass, id, most_rows_of(pass, id)) + row * (v->width / v->group);
-}
-
-/* A lone row waits for memory anyway, and is not split. */
-static inline bool is_split_now(const sprig_executable *pass, sprig_value_id id)
-{
-    return pass->is_split[id] && rows_of(pass, id) > 1;
-}
-
-static inline split_group *split_row(const sprig_executable *pass, sprig_value_id id, size_t row)
-{
-    return (split_group *)facts_row(pass, id, most_rows_of(pass, id)) + row * (value_of(pass, id)->width / 32);
+    uint32_t most_rows = v->outputs_only ? pass->program->max_outputs : pass->program->max_rows;
+    return (group_facts *)code_row(pass, id, most_rows) + row * (v->width / v->group);
 }
 
 static inline void *thread_scratch(const sprig_executable *pass, uint32_t thread)
@@ -95,8 +80,14 @@ void run_gather(op_job *job);
 void run_pick(op_job *job);
 /* Runs this op and any matmuls after it that do not need its results, and returns how many that was. */
 uint32_t run_matmuls(op_job *job, uint32_t most);
-bool takes_split(const cpu_kernels *kernels, const sprig_weight *weight);
 size_t table_thread_bytes(const sprig_executable *pass);
+/* Whether multiply_bytes takes this matrix, and the most tokens that a task may then have. */
+bool takes_split(const cpu_kernels *kernels, const sprig_weight *weight);
+uint32_t most_split_tokens(uint32_t columns);
+size_t split_thread_bytes(const sprig_executable *pass, const sprig_matmul_op *op);
+/* Some rows of a value as multiply_bytes wants them. They last until the thread's next call. */
+const split_group *split_rows(const sprig_executable *pass, sprig_value_id id, uint32_t first, uint32_t count,
+                              uint32_t thread);
 /* What idle threads should read ahead, from op `first` on: a matmul, or NULL. */
 const sprig_matmul_op *matmul_to_read_ahead(const sprig_executable *pass, uint32_t first);
 void run_delta(op_job *job);

@@ -50,9 +50,10 @@ typedef struct group_facts {
     int32_t minus_first_sum; /* of the first 16 codes */
 } group_facts;
 
-/* 32 quantised activations for multiply_bytes, each as its size and what to XOR a weight's code with. */
+/* A group of quantised activations for multiply_bytes, each as its size and what to XOR a weight's code with. */
+#define SPLIT_COLUMNS 32
 typedef struct split_group {
-    int8_t sizes[32], flips[32];
+    int8_t sizes[SPLIT_COLUMNS], flips[SPLIT_COLUMNS];
     int32_t negatives; /* The sum of the negative codes' sizes. */
     float scale;
 } split_group;

@@ -7,7 +7,7 @@
 
 #ifdef HAS_BYTES
 
-enum { GROUP = 32, UNITS = GROUP / 4, CODE_BYTES = UNITS * UNIT_BYTES, AHEAD = 1024 };
+enum { GROUP = SPLIT_COLUMNS, UNITS = GROUP / 4, CODE_BYTES = UNITS * UNIT_BYTES, AHEAD = 1024 };
 
 void AT_LEVEL(split_signs)(split_group *split, const int8_t *codes, const group_facts *facts, size_t count)
 {

@@ -1,4 +1,4 @@
-/* Steps that go along one row: norms, gates, the Hadamard transform and quantisation. */
+/* Steps that go along one row: norms, gates and the Hadamard transform. */
 #include "level.h"
 
 #include <math.h>
@@ -106,37 +106,5 @@ void AT_LEVEL(hadamard)(float *out, const float *x, uint32_t block, size_t count
         for (; 4 * stride <= block; stride *= 4)
             butterflies(out + base, block, stride, 4);
         if (stride < block) butterflies(out + base, block, stride, 2);
-    }
-}
-
-INLINE void quantise_group(int8_t *codes, group_facts *facts, const float *x, uint32_t group)
-{
-    vf peak = vf_all(0), sum = peak, first_sum = peak;
-    UNROLLED_FOR (uint32_t i = 0; i < group; i += LANES)
-        peak = vf_max(vf_abs(vf_load(x + i)), peak);
-    float largest = vf_largest(peak), inverse = largest < 1e-30F ? 0 : 127 / largest;
-    UNROLLED_FOR (uint32_t i = 0; i < group; i += LANES) {
-        if (i == 16) first_sum = sum;
-        vf shifted = vf_load(x + i) * inverse + ROUNDER;
-        vi_store_bytes(codes + i, (vi)((vu)shifted << 24) >> 24);
-        sum += shifted - ROUNDER;
-    }
-    /* NaN has no code, so it is passed on in the scale. */
-    float total = vf_total(sum);
-    bool summed = !isnan(total);
-    float scale = summed ? largest / 127 : total;
-    *facts = (group_facts){scale, scale * total, summed ? -(int32_t)total : 0,
-                           summed && group == 32 ? -(int32_t)vf_total(first_sum) : 0};
-}
-
-void AT_LEVEL(quantise)(int8_t *codes, group_facts *facts, const float *x, uint32_t group, size_t count)
-{
-    for (size_t at = 0; at < count; at += group, facts++) {
-        if (group == 128)
-            quantise_group(codes + at, facts, x + at, 128);
-        else if (group == 64)
-            quantise_group(codes + at, facts, x + at, 64);
-        else
-            quantise_group(codes + at, facts, x + at, 32);
     }
 }
