@@ -289,6 +289,8 @@ const check_case check_cases[] = {
     {"matmul: 4 bits in 128s with offsets", build_matmul, FULL, 21, QUANTISED, .width = 384, .rows = 40, INTEGERS(4, BF16, true, 128)},
     {"matmul: 8 bits", build_matmul, QUICK, 21, QUANTISED, .width = 288, .rows = 45, INTEGERS(8, F16, false, 32)},
     {"matmul: 8 bits, 1536 x 576", build_matmul, FULL, 70, QUANTISED, .width = 576, .rows = 1536, INTEGERS(8, F16, false, 32)},
+    {"matmul: 8 bits, BF16 scales, 8224 wide", build_matmul, FULL, 36, QUANTISED, .width = 8224, .rows = 70, INTEGERS(8, BF16, false, 32)},
+    {"matmul: 8 bits, the largest sums", build_largest_sums, FULL, 9, QUANTISED, .width = 512, .rows = 48, INTEGERS(8, F16, false, 32), .variant = true},
     {"matmul: 8 bits in 16s", build_matmul, FULL, 21, QUANTISED, .width = 288, .rows = 31, INTEGERS(8, F32, false, 16)},
     {"matmul: 8 bits in 64s with offsets", build_matmul, FULL, 21, QUANTISED, .width = 320, .rows = 65, INTEGERS(8, F16, true, 64)},
     {"matmul: four encodings at once", build_mixed_matmul, QUICK, 12, QUANTISED, .width = 256, .rows = 30},
