@@ -30,7 +30,7 @@ endfunction()
 
 add_kernel_level(portable "")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-    set(avx2 -mavx2 -mfma -mf16c)
+    set(avx2 -mavx2 -mfma -mf16c -mprfchw) # A CPU with AVX2 but no PREFETCHW ignores it.
     set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
     set(zen avx512_vnni)
     if(NOT SPRIG_SANITIZE_ALL_KERNELS)

@@ -16,6 +16,7 @@ struct part {
     uint32_t first_token, tokens;
     void (*multiply)(const sprig_executable *pass, const part *p, piece is, uint32_t thread);
     bool tokens_first; /* Neighbouring tasks share the weights, rather than the activations. */
+    bool joins;        /* One call may do several tasks that share the activations. */
     uint32_t task_bands, task_tokens, first_task;
 };
 
@@ -81,7 +82,7 @@ static void multiply_by_amx(const sprig_executable *pass, const part *p, piece i
         pass->kernels->multiply_by_amx(&product, thread_scratch(pass, thread));
 }
 
-static void run_task(void *argument, uint32_t task, uint32_t thread)
+static uint32_t run_tasks(void *argument, uint32_t task, uint32_t most, uint32_t thread)
 {
     const matmul_job *job = argument;
     const part *p = &job->parts[job->part_count - 1];
@@ -92,9 +93,11 @@ static void run_task(void *argument, uint32_t task, uint32_t thread)
     uint32_t inner = p->tokens_first ? divide_up(p->tokens, p->task_tokens) : divide_up(bands, p->task_bands);
     uint32_t band = (p->tokens_first ? task / inner : task % inner) * p->task_bands;
     uint32_t token = (p->tokens_first ? task % inner : task / inner) * p->task_tokens;
-    piece is = {band, min_u32(p->task_bands, bands - band), p->first_token + token,
+    uint32_t joined = p->joins ? min_u32(most, inner - task % inner) : 1;
+    piece is = {band, min_u32(joined * p->task_bands, bands - band), p->first_token + token,
                 min_u32(p->task_tokens, p->tokens - token)};
     p->multiply(job->pass, p, is, thread);
+    return joined;
 }
 
 /* Into as few tasks as leave no thread idle, since each builds the tables anew. A small matrix stays whole, so the
@@ -133,6 +136,7 @@ static part cut_for_streaming(part p, const cpu_kernels *kernels)
         most_tokens = most_split_tokens(p.weight->columns);
         p.multiply = multiply_bytes;
     }
+    p.joins = true;
     p.task_tokens = divide_up(p.tokens, divide_up(p.tokens, most_tokens));
     p.task_bands = max_u32(1, (uint32_t)(TASK_BYTES / (STREAMS * p.weight->tile_bytes * p.tokens)));
     return p;
@@ -201,6 +205,6 @@ uint32_t run_matmuls(op_job *job, uint32_t most)
     if (both) add_parts(&shared, &next->matmul);
     add_parts(&shared, &op->matmul);
     pool_set_chore(job->pass->device->pool, matmul_to_read_ahead(job->pass, job->index + 1 + both));
-    pool_run(job->pass->device->pool, run_task, &shared, shared.task_count);
+    pool_run_joined(job->pass->device->pool, run_tasks, &shared, shared.task_count);
     return both ? 2 : 1;
 }

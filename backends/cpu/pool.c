@@ -28,12 +28,18 @@ typedef struct worker {
     uint32_t steps;         /* Of the chore on it, or UINT32_MAX once that is done. */
 } worker;
 
+/* One of the two functions is set. */
+typedef struct job_calls {
+    task_fn one;
+    tasks_fn several;
+    void *job;
+} job_calls;
+
 struct thread_pool {
     _Alignas(LINE) atomic_uint generation;
     atomic_uint sleepers;
     atomic_bool closing;
-    task_fn run;
-    void *job;
+    job_calls calls;
     chore_fn chore;
     const void *_Atomic topic;
     uint32_t threads, started;
@@ -86,6 +92,16 @@ static void idle(worker *self, unsigned turn)
 #endif
 }
 
+static void run_tasks(const job_calls *calls, uint32_t first, uint32_t end, uint32_t thread)
+{
+    while (first < end) {
+        if (calls->one)
+            calls->one(calls->job, first++, thread);
+        else
+            first += calls->several(calls->job, first, end - first, thread);
+    }
+}
+
 /* A pass waits for tasks, never for threads, so one that the system has paused holds nothing up unless it has a task.
  * Taking some stalls the core, so it takes a quarter of those left: few at a time only when the end is near. */
 static void take_tasks(thread_pool *pool, uint32_t thread)
@@ -98,8 +114,8 @@ static void take_tasks(thread_pool *pool, uint32_t thread)
             if (!atomic_compare_exchange_weak_explicit(&owner->left, &left, rest, memory_order_acquire,
                                                        memory_order_relaxed))
                 continue;
-            for (; left > rest; left--)
-                pool->run(pool->job, owner->end - left, thread);
+            run_tasks(&pool->calls, owner->end - left, owner->end - rest, thread);
+            left = rest;
             finished += taken;
         }
     }
@@ -133,15 +149,13 @@ static void wake(thread_pool *pool)
     if (atomic_load(&pool->sleepers)) syscall(SYS_futex, &pool->generation, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
 
-void pool_run(thread_pool *pool, task_fn run, void *job, uint32_t count)
+static void run_job(thread_pool *pool, job_calls calls, uint32_t count)
 {
     uint64_t mode = swap_float_mode(0, true);
     if (count <= 1 || pool->threads == 1) {
-        for (uint32_t task = 0; task < count; task++)
-            run(job, task, 0);
+        run_tasks(&calls, 0, count, 0);
     } else {
-        pool->run = run;
-        pool->job = job;
+        pool->calls = calls;
         atomic_store_explicit(&pool->done, 0, memory_order_relaxed);
         for (uint32_t i = 0, start = 0; i < pool->threads; i++) {
             worker *w = &pool->workers[i];
@@ -155,6 +169,16 @@ void pool_run(thread_pool *pool, task_fn run, void *job, uint32_t count)
             idle(pool->workers, turn);
     }
     swap_float_mode(mode, false);
+}
+
+void pool_run(thread_pool *pool, task_fn run, void *job, uint32_t count)
+{
+    run_job(pool, (job_calls){.one = run, .job = job}, count);
+}
+
+void pool_run_joined(thread_pool *pool, tasks_fn run, void *job, uint32_t count)
+{
+    run_job(pool, (job_calls){.several = run, .job = job}, count);
 }
 
 void pool_set_chore(thread_pool *pool, const void *topic)

@@ -8,14 +8,19 @@ enum { BAND_TOKENS = 4 };
 
 typedef vf band_totals[STREAMS][BAND_TOKENS][TILE_VECTORS];
 
-INLINE void start_band(int tokens, const uint8_t *tiles[STREAMS], band_totals totals, const sprig_weight *w,
-                       uint32_t band)
+INLINE void start_band(int tokens, const uint8_t *tiles[STREAMS], band_totals totals, const integer_product *p,
+                       uint32_t band, size_t token)
 {
+    const sprig_weight *w = p->weight;
     UNROLLED_FOR (uint32_t s = 0; s < STREAMS; s++) {
-        tiles[s] = tile_or_last(w->tiles, w->tile_bytes, w->rows, band + s * band_count(w));
-        UNROLLED_FOR (int t = 0; t < tokens; t++)
+        const uint32_t tile = band + s * band_count(w);
+        tiles[s] = tile_or_last(w->tiles, w->tile_bytes, w->rows, tile);
+        UNROLLED_FOR (int t = 0; t < tokens; t++) {
+            /* Another core read this line last. Asked for now, it is ours by the time that the results are stored. */
+            __builtin_prefetch(p->out + (token + t) * w->rows + (size_t)tile * TILE_ROWS, 1);
             UNROLLED_FOR (int v = 0; v < TILE_VECTORS; v++)
                 totals[s][t][v] = vf_all(0);
+        }
     }
 }
 

@@ -74,7 +74,7 @@ INLINE void multiply_band(int tokens, const integer_product *p, const split_grou
         x[t] = activations + (token + t) * groups;
     const uint8_t *tiles[STREAMS];
     band_totals totals;
-    start_band(tokens, tiles, totals, p->weight, band);
+    start_band(tokens, tiles, totals, p, band, token);
     for (size_t at = 0; at < groups * group_bytes; at += group_bytes) {
 #pragma GCC unroll 1
         for (size_t s = 0; s < STREAMS; s++) {

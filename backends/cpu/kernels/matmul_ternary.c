@@ -37,7 +37,7 @@ INLINE void multiply_band(int tokens, const integer_product *p, uint32_t band, s
     const group_facts *facts = p->facts + token * groups;
     const uint8_t *tiles[STREAMS];
     band_totals totals;
-    start_band(tokens, tiles, totals, w, band);
+    start_band(tokens, tiles, totals, p, band, token);
     for (size_t at = 0; at < groups * group_bytes; at += group_bytes, codes += GROUP, facts++) {
         const size_t step = tiles_at_once(tokens);
 #pragma GCC unroll 1

@@ -1,4 +1,5 @@
-/* Rounding activations to int8. One group is a long chain of dependent steps, so LANES groups take each step together. */
+/* Rounding activations to int8. One group is a long chain of dependent steps, so LANES groups take each step together.
+ */
 #include "level.h"
 
 #include <math.h>
@@ -30,24 +31,29 @@ INLINE vf find_largest(const float *x, uint32_t group, size_t groups)
     return reduce_each(peaks, true);
 }
 
+/* Returns the codes' sums in each lane. `first_sum` gets those of the first 16. */
+INLINE vf round_group(int8_t *codes, const float *x, float inverse, uint32_t group, vf *first_sum)
+{
+    vf sum = vf_all(0);
+    UNROLLED_FOR (size_t i = 0; i < group; i += LANES) {
+        if (i == 16) *first_sum = sum;
+        const vf shifted = vf_load(x + i) * inverse + ROUNDER;
+        vi_store_bytes(codes + i, (vi)((vu)shifted << 24) >> 24);
+        sum += shifted - ROUNDER;
+    }
+    return sum;
+}
+
 INLINE void quantise_groups(int8_t *codes, group_facts *facts, const float *x, uint32_t group, size_t groups)
 {
     const vf largest = find_largest(x, group, groups);
     float inverses[LANES];
     vf_store(inverses, vf_select(largest < 1e-30F, vf_all(0), 127 / vf_max(largest, vf_all(1e-30F))));
     vf sums[LANES], first_sums[LANES];
-    for (size_t g = groups; g < LANES; g++)
-        sums[g] = first_sums[g] = vf_all(0);
-    for (size_t g = 0; g < groups; g++) {
-        const float inverse = inverses[g];
-        vf sum = vf_all(0);
-        UNROLLED_FOR (size_t i = 0; i < group; i += LANES) {
-            if (i == 16) first_sums[g] = sum;
-            vf shifted = vf_load(x + g * group + i) * inverse + ROUNDER;
-            vi_store_bytes(codes + g * group + i, (vi)((vu)shifted << 24) >> 24);
-            sum += shifted - ROUNDER;
-        }
-        sums[g] = sum;
+    for (size_t g = 0; g < LANES; g++) {
+        vf sum = vf_all(0), first_sum = sum;
+        if (g < groups) sum = round_group(codes + g * group, x + g * group, inverses[g], group, &first_sum);
+        sums[g] = sum, first_sums[g] = first_sum;
     }
     const vf totals = reduce_each(sums, false), first_totals = group == 32 ? reduce_each(first_sums, false) : vf_all(0);
     const vf scales = largest / 127;
@@ -62,6 +68,12 @@ INLINE void quantise_groups(int8_t *codes, group_facts *facts, const float *x, u
 
 void AT_LEVEL(quantise)(int8_t *codes, group_facts *facts, const float *x, uint32_t group, size_t count)
 {
+    /* As a rule, other cores still hold these lines from the last matmul. */
+    for (size_t at = 0; at < count; at += UNIT_BYTES)
+        __builtin_prefetch(codes + at, 1);
+    for (size_t g = 0; g < count / group; g += UNIT_BYTES / sizeof *facts)
+        __builtin_prefetch(facts + g, 1);
+
     for (size_t at = 0, left = count / group, groups; left; at += groups * group, facts += groups, left -= groups) {
         groups = left < LANES ? left : LANES;
         if (group == 128)
