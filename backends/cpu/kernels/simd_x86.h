@@ -43,7 +43,13 @@ INLINE vf vf_from_f16(const uint16_t *from)
 
 INLINE vf vf_from_bf16(const uint16_t *from)
 {
-    return (vf)((vu)X86(cvtepu16_epi32)(LOAD_HALF(from)) << 16);
+#if LANES == 16
+    return (vf)((vu)_mm512_cvtepu16_epi32(LOAD_HALF(from)) << 16);
+#else
+    /* One shuffle does it, since the load can repeat the numbers in both halves. An index of 0x80 gives zero. */
+    const vi places = {0x01008080, 0x03028080, 0x05048080, 0x07068080, 0x09088080, 0x0b0a8080, 0x0d0c8080, 0x0f0e8080};
+    return (vf)_mm256_shuffle_epi8(REPEAT_128(LOAD_HALF(from)), (raw)places);
+#endif
 }
 
 INLINE vf vf_from_bytes(const int8_t *from)
