@@ -1,4 +1,4 @@
-"""The levels of kernels that this CPU may lack: Arm's under qemu-user, and VNNI's with plain C for the instructions."""
+"""The levels of kernels that this CPU may lack: Arm's under qemu-user, and x86's with plain C for the instructions."""
 
 import os
 import shutil
@@ -49,10 +49,10 @@ def test_neon(tmp_path):
     assert "this CPU cannot run the neon kernels" in without.stdout
 
 
-@pytest.mark.parametrize("level", ["avxvnni", "avx512", "avx512zen", "amx"])
-def test_vnni_blocks(level, tmp_path):
+@pytest.mark.parametrize("level", ["avxvnni", "avx512bw", "avx512", "avx512zen", "amx"])
+def test_x86_blocks(level, tmp_path):
     built_with = "avx512" if level == "amx" else level
-    kernels = compile_level("cc", built_with, tmp_path, "-O1", "-DKEEP_LOOPS", '-DSIMD_STAND_IN="vnni_stand_in.h"')
+    kernels = compile_level("cc", built_with, tmp_path, "-O1", "-DKEEP_LOOPS", '-DSIMD_STAND_IN="x86_stand_in.h"')
     backend = [path for path in CPU.glob("*.c") if path.name != "levels.c"]
     program = link("cc", tmp_path, *backend, HERE / "only_level.c", f"-DONLY_KERNELS=kernels_{level}", kernels)
     assert_conforms(program, level)

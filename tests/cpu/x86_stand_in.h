@@ -1,8 +1,13 @@
-/* The VNNI levels' instructions in plain C, for simd.h, so that those levels' blocks and widths run on any CPU. */
+/* The VNNI and AVX-512 levels' instructions in plain C, for simd.h, so that those levels' blocks and widths run on any CPU. */
 #include <math.h>
 
+#ifdef LEVEL_avx512bw
+#define DOT_IS_WIDE 0
+#define DOT_BYTES_BIAS 128
+#else
 #define DOT_IS_WIDE 1
 #define DOT_BYTES_BIAS 0
+#endif
 
 #define EACH_LANE(type, value)                                                                                         \
     type result;                                                                                                       \
@@ -44,12 +49,17 @@ static inline void vi_store_bytes(int8_t *to, vi v)
 static inline vi dot_bytes(vi sum, vi codes, vi x)
 {
     for (int shift = 0; shift < 32; shift += 8)
-        sum += (vi)((vu)codes >> shift & 0xff) * ((vi)((vu)x << (24 - shift)) >> 24);
+        sum += ((vi)((vu)codes >> shift & 0xff) - DOT_BYTES_BIAS) * ((vi)((vu)x << (24 - shift)) >> 24);
     return sum;
 }
 
+#if DOT_IS_WIDE
 #define dot_small dot_bytes
 #define dot_small_total(sum) (sum)
+#else
+#define dot_small(sum, codes, x) ((vi)((vs)(sum) + (vs)dot_pairs(codes, x)))
+#define dot_small_total(sum) (vi_low_halves(sum) + ((sum) >> 16))
+#endif
 
 /* The matrix unit, as in amx.h. */
 typedef int8_t amx_register[16][64];
