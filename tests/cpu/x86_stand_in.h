@@ -1,4 +1,4 @@
-/* The VNNI and AVX-512 levels' instructions in plain C, for simd.h, so that those levels' blocks and widths run on any CPU. */
+/* The wider x86 levels' instructions in plain C, for simd.h, so that their blocks and widths run on any CPU. */
 #include <math.h>
 
 #ifdef LEVEL_avx512bw
