@@ -21,11 +21,11 @@ INLINE vf reduce_each(vf v[LANES], bool largest)
 INLINE vf find_largest(const float *x, uint32_t group, size_t groups)
 {
     vf peaks[LANES];
-    for (size_t g = 0; g < LANES; g++, x += group) {
+    for (size_t g = 0; g < LANES; g++) {
         vf peak = vf_all(0);
         if (g < groups)
             UNROLLED_FOR (uint32_t i = 0; i < group; i += LANES)
-                peak = vf_max(vf_abs(vf_load(x + i)), peak);
+                peak = vf_max(vf_abs(vf_load(x + g * group + i)), peak);
         peaks[g] = peak;
     }
     return reduce_each(peaks, true);
