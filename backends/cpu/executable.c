@@ -33,7 +33,8 @@ static sprig_status place_values(sprig_executable *x, sprig_error *err)
         starts[s] = total;
         total += bytes;
     }
-    sprig_status status = map_memory(&x->values, total, true, "activations", err);
+    /* Clearing a huge page can take as long as a small model's step, which a drafter's few rows never repay. */
+    sprig_status status = map_memory(&x->values, total, total >= 1 << 20, "activations", err);
     for (uint32_t id = 1; id < p->value_count && status == SPRIG_OK; id++) {
         const sprig_value *v = value_of(x, id);
         x->data[id] = v->buffer ? v->buffer->memory.data : x->values.data + starts[v->storage];
