@@ -3,6 +3,7 @@
 #define SPRIG_CORE_DRAFTERS_H
 
 #include "decode/pacer.h"
+#include "decode/weigher.h"
 #include "model/graph.h"
 
 typedef struct drafter {
@@ -18,6 +19,9 @@ typedef struct drafter {
     sprig_cache_shape cache_shape; /* Its size is 0 if there is no cache. */
     sprig_cache *cache;
     pacer pacer;
+    weigher weigher;
+    bool gives_logits, is_weighed; /* It drafts through `extend`, and this round's drafts go to the weigher. */
+    double proposing_seconds, step_seconds;
 } drafter;
 
 /* drafters.c. Opening loads the plugins and learns their needs; starting comes after the caches exist. */
@@ -38,5 +42,7 @@ sprig_status shortlist_new(const sprig_target *target, const int32_t *ids, uint3
 sprig_status shortlist_edit(sprig_shortlist *list, uint32_t first, const int32_t *ids, uint32_t count,
                             sprig_error *err);
 sprig_value_id shortlist_best(sprig_graph *g, const sprig_shortlist *list, sprig_value_id hidden);
+sprig_value_id shortlist_pick(sprig_graph *g, const sprig_shortlist *list, sprig_value_id hidden, uint32_t count,
+                              sprig_value_id *logits);
 
 #endif

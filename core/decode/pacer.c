@@ -8,26 +8,45 @@ enum { FIRST_SAMPLES = 2, PROBE_EVERY = 16, SHORTEST_PAUSE = 4, LONGEST_PAUSE = 
 
 /* Rounds quicker than this are timed mostly as noise, and nobody waits for them, so likely drafts are simply taken. */
 #define TOO_QUICK_TO_TIME 1e-3
+/* The steps that a draft and its row are taken to cost until they have been timed. */
+#define GUESSED_DRAFT 0.15
 
 static round_costs *costs_for(pacer *p, uint32_t jobs)
 {
     return &p->costs[min_u32(jobs, PACER_BATCHES) - 1];
 }
 
-/* The width with the most expected tokens a second. What has not been tried is guessed from the widths below it. */
-static uint32_t best_width(const pacer *p, const round_costs *c)
+/* In plain steps. What has not been tried is guessed from the widths below it. */
+static void estimate(const round_costs *c, double costs[SPRIG_MAX_DRAFTS + 1])
 {
-    double cost = c->seconds[0], slope = 0.15 * cost, chance = 0.6, reach = 1, tokens = 1, best_rate = 1 / cost;
-    uint32_t best = 0;
+    double slope = GUESSED_DRAFT;
+    costs[0] = 1;
     for (uint32_t k = 1; k <= SPRIG_MAX_DRAFTS; k++) {
         /* A wider round is never cheaper, whatever a noisy clock said. */
-        cost = c->samples[k] ? fmax(c->seconds[k], cost * 1.01) : cost + slope;
-        slope = (cost - c->seconds[0]) / k;
+        costs[k] = c->samples[k] ? fmax(c->seconds[k] / c->seconds[0], costs[k - 1] * 1.01) : costs[k - 1] + slope;
+        slope = (costs[k] - 1) / k;
+    }
+}
+
+double pacer_lone_costs(const pacer *p, double costs[SPRIG_MAX_DRAFTS + 1])
+{
+    bool is_timed = p->costs->seconds[0] >= TOO_QUICK_TO_TIME;
+    estimate(is_timed ? p->costs : &(round_costs){0}, costs);
+    return is_timed ? p->costs->seconds[0] : INFINITY;
+}
+
+/* The width with the most expected tokens a second. */
+static uint32_t best_width(const pacer *p, const round_costs *c)
+{
+    double costs[SPRIG_MAX_DRAFTS + 1], chance = 0.6, reach = 1, tokens = 1, best_rate = 1;
+    uint32_t best = 0;
+    estimate(c, costs);
+    for (uint32_t k = 1; k <= SPRIG_MAX_DRAFTS; k++) {
         chance = (p->kept[k - 1] + chance) / (p->reached[k - 1] + 1);
         reach *= chance;
         tokens += reach;
-        if (tokens / cost > best_rate * 1.01 || (cost < TOO_QUICK_TO_TIME && reach > 0.5)) {
-            best_rate = fmax(best_rate, tokens / cost);
+        if (tokens / costs[k] > best_rate * 1.01 || (costs[k] * c->seconds[0] < TOO_QUICK_TO_TIME && reach > 0.5)) {
+            best_rate = fmax(best_rate, tokens / costs[k]);
             best = k;
         }
     }
@@ -37,6 +56,11 @@ static uint32_t best_width(const pacer *p, const round_costs *c)
 bool pacer_needs_baseline(pacer *p, uint32_t jobs)
 {
     return costs_for(p, jobs)->samples[0] < FIRST_SAMPLES;
+}
+
+uint32_t pacer_longer_pause(uint32_t pause)
+{
+    return min_u32(max_u32(2 * pause, SHORTEST_PAUSE), LONGEST_PAUSE);
 }
 
 uint32_t pacer_choose(pacer *p, uint32_t jobs)
@@ -50,8 +74,14 @@ uint32_t pacer_choose(pacer *p, uint32_t jobs)
     /* Try a neighbour now and then, so that no estimate goes stale. While drafting loses, try ever more rarely. */
     p->since_probe = 0;
     if (best) return ++p->probes % 2 ? best - 1 : min_u32(best + 1, SPRIG_MAX_DRAFTS);
-    p->pause = min_u32(2 * max_u32(p->pause, SHORTEST_PAUSE), LONGEST_PAUSE);
+    p->pause = pacer_longer_pause(max_u32(p->pause, SHORTEST_PAUSE));
     return 1;
+}
+
+/* Noise only ever slows a round, so a quicker one is believed more. */
+double pacer_change(double ratio)
+{
+    return ratio < 1 ? 1 + 0.4 * (ratio - 1) : 1 + 0.2 * (fmin(ratio, 1.25) - 1);
 }
 
 void pacer_note_cost(pacer *p, uint32_t jobs, uint32_t drafts, double seconds)
@@ -64,8 +94,7 @@ void pacer_note_cost(pacer *p, uint32_t jobs, uint32_t drafts, double seconds)
         c->seconds[drafts] = c->samples[drafts]++ ? fmin(old, seconds) : seconds;
     } else {
         /* A change between rounds of one width comes from the context or the machine, and so holds for all widths. */
-        double ratio = seconds / old; /* Noise only ever slows a round, so a quicker one is believed more. */
-        double change = ratio < 1 ? 1 + 0.4 * (ratio - 1) : 1 + 0.2 * (fmin(ratio, 1.25) - 1);
+        double change = pacer_change(seconds / old);
         for (uint32_t k = 0; k <= SPRIG_MAX_DRAFTS; k++)
             if (k == drafts || c->last == drafts) c->seconds[k] *= change;
     }

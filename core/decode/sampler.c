@@ -200,3 +200,16 @@ int32_t sampler_guess(sampler *s, const int32_t *ids, const float *logits, uint3
         if ((uint32_t)ids[i] >= s->columns) return SAMPLER_NO_TOKEN;
     return draw(s, collect(s, ids, logits, min_u32(count, s->columns)), position);
 }
+
+double sampler_log_odds(const sprig_proposal *p, const int32_t *ids, const float *logits, uint32_t count, int32_t token)
+{
+    /* The noise decides less than it would among the model's own logits, since a drafter's have errors too. */
+    const double noise_weight = 0.5 * p->temperature;
+    const uint64_t key = noise_key(p->seed, p->token_count + p->count);
+    double own = 0, others = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        double noise = noise_weight > 0 ? noise_weight * gumbel(noise_bits(key, ids[i])) : 0;
+        *(ids[i] == token ? &own : &others) += exp(logits[i] - logits[0] + noise);
+    }
+    return log(own / others);
+}

@@ -2,6 +2,7 @@
 #ifndef SPRIG_CORE_SAMPLER_H
 #define SPRIG_CORE_SAMPLER_H
 
+#include <sprig/drafter.h>
 #include <sprig/sprig.h>
 
 enum { SAMPLER_NEEDS_ROW = -1, SAMPLER_NO_TOKEN = -2 };
@@ -33,5 +34,8 @@ void sampler_accept(sampler *s, int32_t token);
 double sampler_noise(uint64_t seed, uint32_t position, int32_t token);
 /* The choice among a drafter's candidates, as if there were no other tokens. */
 int32_t sampler_guess(sampler *s, const int32_t *ids, const float *logits, uint32_t count, uint32_t position);
+/* How sure those candidates are of `token` as the proposal's next draft. May be infinite, or NaN if the logits are. */
+double sampler_log_odds(const sprig_proposal *p, const int32_t *ids, const float *logits, uint32_t count,
+                        int32_t token);
 
 #endif

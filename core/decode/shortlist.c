@@ -91,8 +91,14 @@ sprig_status shortlist_edit(sprig_shortlist *list, uint32_t first, const int32_t
     return on->backend->weight_reload(on->device, list->weight, &list->matrix, start, end - start, err);
 }
 
+sprig_value_id shortlist_pick(sprig_graph *g, const sprig_shortlist *list, sprig_value_id hidden, uint32_t count,
+                              sprig_value_id *logits)
+{
+    sprig_value_id all = graph_multiply(g, &list->engine->model->info, &list->matrix, hidden);
+    return graph_pick(g, all, list->matrix.rows, count, list->id_map, logits);
+}
+
 sprig_value_id shortlist_best(sprig_graph *g, const sprig_shortlist *list, sprig_value_id hidden)
 {
-    sprig_value_id logits = graph_multiply(g, &list->engine->model->info, &list->matrix, hidden);
-    return graph_pick(g, logits, list->matrix.rows, 1, list->id_map, NULL);
+    return shortlist_pick(g, list, hidden, 1, NULL);
 }

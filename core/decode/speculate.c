@@ -50,23 +50,39 @@ static void take_answer(drafter *d, turn *t, const sprig_proposal *answer, uint3
     t->rows = 1 + count;
 }
 
+/* Only a lone job's drafts are weighed: in a shared pass, the clock cannot tell what one job's row costs. */
+static uint32_t choose_width(drafter *d, uint32_t jobs)
+{
+    if (jobs > 1 || !d->gives_logits || pacer_needs_baseline(&d->pacer, jobs)) return pacer_choose(&d->pacer, jobs);
+    d->step_seconds = pacer_lone_costs(&d->pacer, d->weigher.costs);
+    d->is_weighed = weigher_begin(&d->weigher);
+    return d->is_weighed ? SPRIG_MAX_DRAFTS : 0;
+}
+
 static void consult(sprig_engine *e, drafter *d, uint32_t count)
 {
     uint32_t asked = 0, most = d->choice->draft_tokens;
     for (uint32_t i = 0; i < count; i++)
         asked += wants_drafts(d, &e->turns[i]);
-    if (asked && most == CONFIG_AUTO) most = pacer_choose(&d->pacer, count);
+    if (asked && most == CONFIG_AUTO) most = choose_width(d, count);
     if (!asked || !most) return;
 
     sprig_proposal *next = e->proposals;
     for (const turn *t = e->turns; t < e->turns + count; t++)
         if (wants_drafts(d, t)) *next++ = ask(d, t->job, min_u32(most, room_for_drafts(t->job)));
     sprig_error error = {"it gave no reason"};
+    double start = engine_clock();
     if (d->calls.propose(d->self, e->proposals, asked, &error) != SPRIG_OK) {
         drafter_switch_off(d, error.message);
         return;
     }
+    d->proposing_seconds = engine_clock() - start;
     next = e->proposals;
+    if (d->is_weighed) {
+        /* Drafts that come without logits have to be paced. */
+        d->gives_logits = next->count == d->weigher.made;
+        if (d->gives_logits) next->count = d->weigher.worthy;
+    }
     for (turn *t = e->turns; t < e->turns + count; t++)
         if (wants_drafts(d, t)) take_answer(d, t, next++, min_u32(most, room_for_drafts(t->job)));
 }
@@ -88,6 +104,8 @@ static void note_if_stopped(const sprig_engine *e, sprig_job *job)
 void speculate_propose(sprig_engine *e, uint32_t count, bool timed)
 {
     bool plain = false;
+    for (drafter *d = e->drafters; d < e->drafters + e->drafter_count; d++)
+        d->is_weighed = false;
     for (drafter *d = e->drafters; d < e->drafters + e->drafter_count && count && timed; d++)
         plain |= d->is_on && d->choice->draft_tokens == CONFIG_AUTO && pacer_needs_baseline(&d->pacer, count);
     for (drafter *d = e->drafters; d < e->drafters + e->drafter_count && !plain; d++)
@@ -98,9 +116,16 @@ void speculate_propose(sprig_engine *e, uint32_t count, bool timed)
     }
 }
 
+static void tell_weigher(drafter *d, const sprig_job *job, uint32_t first)
+{
+    weigher_end(&d->weigher, job->sequence->tokens + first, job->token_count - first,
+                d->proposing_seconds / d->step_seconds);
+}
+
 void speculate_commit(sprig_engine *e, uint32_t count)
 {
     for (drafter *d = e->drafters; d < e->drafters + e->drafter_count; d++) {
+        if (d->is_weighed) tell_weigher(d, e->turns->job, e->segments->position + 1);
         uint32_t told = 0;
         for (uint32_t i = 0; i < count && d->is_on && d->calls.commit; i++) {
             const turn *t = &e->turns[i];
@@ -119,6 +144,10 @@ void speculate_commit(sprig_engine *e, uint32_t count)
 
 void speculate_note_round(sprig_engine *e, uint32_t count, double seconds)
 {
+    /* A width's cost is that of the drafts in the pass. */
+    for (const drafter *d = e->drafters; d < e->drafters + e->drafter_count; d++)
+        if (d->is_weighed && d->is_on && d->weigher.made)
+            seconds -= d->proposing_seconds * (d->weigher.made - d->weigher.worthy) / d->weigher.made;
     for (drafter *d = e->drafters; d < e->drafters + e->drafter_count; d++) {
         uint32_t own = 0, all = 0;
         for (const turn *t = e->turns; t < e->turns + count; t++) {

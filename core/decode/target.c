@@ -155,6 +155,19 @@ static int32_t sample(const sprig_target *target, const sprig_proposal *p, const
     return -1;
 }
 
+static void extend(const sprig_target *target, sprig_proposal *p, const int32_t *ids, const float *row, uint32_t count)
+{
+    drafter *d = borrower(target);
+    if (!count || p->count >= min_u32(p->most, SPRIG_MAX_DRAFTS)) return;
+    int32_t token = sample(target, p, ids, row, count);
+    if (token < 0) token = ids[0];
+    d->gives_logits = true;
+    if (d->is_weighed && d->weigher.made == p->count &&
+        !weigher_add(&d->weigher, token, sampler_log_odds(p, ids, row, count, token)))
+        p->most = p->count + 1;
+    p->drafts[p->count++] = token;
+}
+
 void target_fill(drafter *d)
 {
     const sprig_engine *e = d->engine;
@@ -180,5 +193,7 @@ void target_fill(drafter *d)
                                .edit_shortlist = shortlist_edit,
                                .best_in_shortlist = shortlist_best,
                                .noise = sampler_noise,
-                               .sample = sample};
+                               .sample = sample,
+                               .extend = extend,
+                               .pick_in_shortlist = shortlist_pick};
 }

@@ -47,15 +47,6 @@ static void add_drafts(sprig_drafting *self, sprig_segment segment, const sprig_
     r->ahead[r->ahead_count++] = p->drafts[p->count - 1];
 }
 
-/* The candidate that the sampler would choose, if the two models agreed. */
-static int32_t choose(const sprig_drafting *self, const sprig_proposal *p, uint32_t row)
-{
-    const int32_t *ids = self->best_ids + row * self->candidates;
-    int32_t token =
-        self->target->sample(self->target, p, ids, self->best_logits + row * self->candidates, self->candidates);
-    return token < 0 ? ids[0] : token;
-}
-
 /* Reads one sequence up to `end`, in passes of its own. */
 static void catch_up(sprig_drafting *self, sprig_segment segment, const int32_t *tokens, uint32_t end)
 {
@@ -96,11 +87,11 @@ sprig_status model_propose(sprig_drafting *self, sprig_proposal *proposals, uint
         t->backend->read(t->device, self->best_logits, self->logits, 0, picks * sizeof *self->best_logits);
         sprig_status st = t->backend->wait(t->device, err);
         if (st != SPRIG_OK) return st;
-        for (uint32_t i = 0, row = 0; i < count; i++) {
+        for (uint32_t i = 0, at = 0; i < count; i++) {
             sprig_proposal *p = SPRIG_AT(proposals, i);
             if (!wants_more(self, p)) continue;
-            p->drafts[p->count] = choose(self, p, row++);
-            p->count++;
+            t->extend(t, p, self->best_ids + at, self->best_logits + at, self->candidates);
+            at += self->candidates;
         }
     }
 }

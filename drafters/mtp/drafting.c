@@ -1,4 +1,4 @@
-/* The head's part in each round. It only queues work, so a round waits for the device once. */
+/* The head's part in each round. With the chain on the device it only queues work, so the round waits once. */
 #include "mtp.h"
 
 static void copy_rows(const sprig_drafting *self, sprig_buffer *to, size_t to_row, const sprig_buffer *from,
@@ -59,30 +59,52 @@ static sprig_status begin_chain(sprig_drafting *self, sprig_proposal *p, uint32_
     s->noted = s->written = p->token_count;
     self->host_tokens[row] = p->tokens[p->token_count - 1];
     copy_rows(self, self->hidden, row, self->last_hidden, p->sequence, 1);
-    p->device_drafts = self->drafts;
+    p->device_drafts = self->candidates ? NULL : self->drafts;
     p->device_offset = sizeof p->drafts * p->sequence;
     return status;
 }
 
-/* One more draft for each proposal that is not full. Its token and hidden state become the next step's input.
- * Returns how many want another. */
-static uint32_t extend_chains(sprig_drafting *self, sprig_proposal *proposals, uint32_t count)
+/* Guesses once more for each proposal that is not full. */
+static sprig_status run_head(sprig_drafting *self, sprig_proposal *proposals, uint32_t count, sprig_error *err)
 {
-    uint32_t rows = 0, next_rows = 0;
+    const sprig_target *t = self->target;
+    uint32_t rows = 0;
     for (uint32_t i = 0; i < count; i++) {
         const sprig_proposal *p = SPRIG_AT(proposals, i);
         if (p->count < p->most)
             self->segments[rows++] = segment_of(p->sequence, p->token_count - 1 + p->count, 1, p->pages);
     }
-    self->target->backend->run(self->target->device, self->draft, self->segments, rows);
+    t->backend->run(t->device, self->draft, self->segments, rows);
+    if (!self->candidates) return SPRIG_OK;
+    const size_t guesses = (size_t)rows * self->candidates;
+    t->backend->read(t->device, self->host_guesses, self->guesses, 0, guesses * sizeof *self->host_guesses);
+    t->backend->read(t->device, self->host_logits, self->logits, 0, guesses * sizeof *self->host_logits);
+    return t->backend->wait(t->device, err);
+}
+
+/* Adds the guess in `row` to the proposal, and puts its token in `next_row` of the head's input. */
+static void add_draft(sprig_drafting *self, sprig_proposal *p, size_t row, size_t next_row)
+{
+    const sprig_target *t = self->target;
+    if (self->candidates) {
+        const size_t at = row * self->candidates;
+        t->extend(t, p, self->host_guesses + at, self->host_logits + at, self->candidates);
+        t->backend->write(t->device, self->tokens, 4 * next_row, &p->drafts[p->count - 1], 4);
+    } else {
+        copy_token(self, self->drafts, SPRIG_MAX_DRAFTS * p->sequence + p->count++, row);
+        if (p->count < p->most) copy_token(self, self->tokens, next_row, row);
+    }
+}
+
+/* Each draft's token and hidden state become the next step's input. Returns how many proposals want another. */
+static uint32_t extend_chains(sprig_drafting *self, sprig_proposal *proposals, uint32_t count)
+{
+    uint32_t next_rows = 0;
     for (uint32_t i = 0, row = 0; i < count; i++) {
         sprig_proposal *p = SPRIG_AT(proposals, i);
         if (p->count == p->most) continue;
-        copy_token(self, self->drafts, SPRIG_MAX_DRAFTS * p->sequence + p->count++, row);
-        if (p->count < p->most) {
-            copy_token(self, self->tokens, next_rows, row);
-            copy_rows(self, self->hidden, next_rows++, self->guessed, row, 1);
-        }
+        add_draft(self, p, row, next_rows);
+        if (p->count < p->most) copy_rows(self, self->hidden, next_rows++, self->guessed, row, 1);
         row++;
     }
     return next_rows;
@@ -95,9 +117,11 @@ sprig_status mtp_propose(sprig_drafting *self, sprig_proposal *proposals, uint32
         if (status != SPRIG_OK) return status;
     }
     self->target->backend->write(self->target->device, self->tokens, 0, self->host_tokens, count * sizeof(int32_t));
-    while (extend_chains(self, proposals, count))
-        continue;
-    return SPRIG_OK;
+    sprig_status status;
+    do
+        status = run_head(self, proposals, count, err);
+    while (status == SPRIG_OK && extend_chains(self, proposals, count));
+    return status;
 }
 
 /* If `from` is longer, its last hidden state is not the one at `length`. That spoils one row, and so a few guesses. */

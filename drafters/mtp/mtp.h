@@ -29,16 +29,18 @@ struct sprig_drafting {
     sprig_shape shape;
     bool requantise_shortlist;
     shortlist list;
+    uint32_t candidates; /* That the host chooses each draft from; 0 if drafts stay on the device. */
 
     const sprig_buffer *tap;
-    sprig_buffer *tokens, *hidden;      /* What both programs read. */
-    sprig_buffer *guesses, *guessed;    /* What `draft` leaves: an id and a hidden state for each row. */
-    sprig_buffer *last_hidden, *drafts; /* For each sequence. */
+    sprig_buffer *tokens, *hidden;            /* What both programs read. */
+    sprig_buffer *guesses, *logits, *guessed; /* What `draft` leaves for each row: the best ids, and a hidden state. */
+    sprig_buffer *last_hidden, *drafts;       /* For each sequence. */
     sprig_executable *append, *draft;
 
     mtp_sequence *sequences;
     sprig_segment *segments;
-    int32_t *host_tokens;
+    int32_t *host_tokens, *host_guesses;
+    float *host_logits;
 };
 
 static inline size_t row_bytes(const sprig_drafting *self)
@@ -50,6 +52,11 @@ static inline size_t row_bytes(const sprig_drafting *self)
 static inline uint32_t token_count(const sprig_drafting *self)
 {
     return self->target->vocabulary ? self->target->vocabulary->count : self->shape.vocabulary;
+}
+
+static inline uint32_t guesses_a_row(const sprig_drafting *self)
+{
+    return self->candidates ? self->candidates : 1;
 }
 
 /* find_head.c: sets `path` and `file`, and checks that the head suits the model. */

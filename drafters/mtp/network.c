@@ -32,15 +32,17 @@ static sprig_value_id head_row(const sprig_drafting *self, sprig_graph *g, sprig
     return f->norm(g, &head, "final_norm", x);
 }
 
-static sprig_value_id best_token(const sprig_drafting *self, sprig_graph *g, sprig_value_id hidden)
+static sprig_value_id best_tokens(const sprig_drafting *self, sprig_graph *g, sprig_value_id hidden,
+                                  sprig_value_id *best_logits)
 {
     const sprig_target *target = self->target;
-    if (self->list.rows) return target->best_in_shortlist(g, self->list.rows, hidden);
+    if (self->list.rows && !self->candidates) return target->best_in_shortlist(g, self->list.rows, hidden);
+    if (self->list.rows) return target->pick_in_shortlist(g, self->list.rows, hidden, self->candidates, best_logits);
     const sprig_scope head = {self->file, &self->shape, "mtp."};
     sprig_value_id logits = own_table(self, "mtp.output")
                                 ? target->graph->project(g, &head, "output", self->shape.vocabulary, hidden)
                                 : target->logits(g, target->file, hidden);
-    return target->graph->pick(g, logits, token_count(self), 1, NULL, NULL);
+    return target->graph->pick(g, logits, token_count(self), guesses_a_row(self), NULL, best_logits);
 }
 
 sprig_status build_programs(sprig_drafting *self, const sprig_drafter_memory *memory, sprig_error *err)
@@ -48,9 +50,10 @@ sprig_status build_programs(sprig_drafting *self, const sprig_drafter_memory *me
     const sprig_target *target = self->target;
     sprig_graph *append = target->new_graph(target), *draft = target->new_graph(target);
     head_row(self, append, SPRIG_ATTEND_NONE);
-    sprig_value_id hidden = head_row(self, draft, SPRIG_ATTEND_CAUSAL);
+    sprig_value_id hidden = head_row(self, draft, SPRIG_ATTEND_CAUSAL), logits = 0;
     target->graph->output(draft, hidden, self->guessed);
-    target->graph->output(draft, best_token(self, draft, hidden), self->guesses);
+    target->graph->output(draft, best_tokens(self, draft, hidden, &logits), self->guesses);
+    if (self->candidates) target->graph->output(draft, logits, self->logits);
 
     sprig_status status = target->compile(target, append, memory->rows, 0, &self->append, err);
     return status == SPRIG_OK ? target->compile(target, draft, memory->jobs, 0, &self->draft, err) : status;

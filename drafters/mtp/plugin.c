@@ -38,6 +38,8 @@ static void close_drafter(sprig_drafting *self)
     free(self->sequences);
     free(self->segments);
     free(self->host_tokens);
+    free(self->host_guesses);
+    free(self->host_logits);
     free(self);
 }
 
@@ -68,8 +70,25 @@ static sprig_status choose_head(sprig_drafting *self, const sprig_drafter_settin
     self->shape.layer_kinds = one_layer;
     self->shape.vocabulary = self->target->file->model->vocabulary;
     self->list.count = shortlist_size(self, places);
-    host->log(host, SPRIG_LOG_DEBUG, "drafting with the head in %s, from %u tokens", self->path,
-              self->list.count ? self->list.count : self->shape.vocabulary);
+    uint32_t tokens = self->list.count ? self->list.count : token_count(self);
+    if (self->candidates > tokens) self->candidates = tokens;
+    host->log(host, SPRIG_LOG_DEBUG, "drafting with the head in %s, from %u tokens", self->path, tokens);
+    return SPRIG_OK;
+}
+
+/* To see a draft's logits the host must wait for them, which is free only where the device is the host. */
+static sprig_status choose_chain(sprig_drafting *self, const sprig_options *options, sprig_error *err)
+{
+    enum { CANDIDATES = 32 };
+    const sprig_target *target = self->target;
+    const char *chain = target->host->option(options, "chain");
+    sprig_device_info device = {.size = sizeof device};
+    target->backend->describe(target->device, &device);
+    if (!chain || !strcasecmp(chain, "auto")) chain = device.is_host ? "host" : "device";
+    if (!strcasecmp(chain, "host"))
+        self->candidates = CANDIDATES;
+    else if (strcasecmp(chain, "device") != 0)
+        return sprig_fail(err, SPRIG_INVALID, "chain is \"%s\", but must be auto, host or device", chain);
     return SPRIG_OK;
 }
 
@@ -80,7 +99,8 @@ static sprig_status open_drafter(const sprig_target *target, const sprig_drafter
     if (!self) return sprig_fail(err, SPRIG_NO_MEMORY, "out of memory");
     self->target = target;
     self->was_asked_for = settings->head;
-    sprig_status status = choose_head(self, settings, err);
+    sprig_status status = choose_chain(self, settings->options, err);
+    if (status == SPRIG_OK) status = choose_head(self, settings, err);
     if (status != SPRIG_OK) {
         close_drafter(self);
         return status;
@@ -99,7 +119,10 @@ static sprig_status start_drafter(sprig_drafting *self, const sprig_drafter_memo
     self->sequences = calloc(memory->sequences, sizeof *self->sequences);
     self->segments = calloc(memory->jobs, sizeof *self->segments);
     self->host_tokens = calloc(memory->rows, sizeof *self->host_tokens);
-    if (!self->sequences || !self->segments || !self->host_tokens)
+    const size_t guesses = (size_t)memory->jobs * guesses_a_row(self);
+    self->host_guesses = calloc(guesses, sizeof *self->host_guesses);
+    self->host_logits = calloc(guesses, sizeof *self->host_logits);
+    if (!self->sequences || !self->segments || !self->host_tokens || !self->host_guesses || !self->host_logits)
         return sprig_fail(err, SPRIG_NO_MEMORY, "out of memory");
 
     const struct {
@@ -107,7 +130,8 @@ static sprig_status start_drafter(sprig_drafting *self, const sprig_drafter_memo
         size_t bytes;
     } buffers[] = {{&self->tokens, memory->rows * sizeof(int32_t)},
                    {&self->hidden, memory->rows * row_bytes(self)},
-                   {&self->guesses, memory->jobs * sizeof(int32_t)},
+                   {&self->guesses, guesses * sizeof(int32_t)},
+                   {&self->logits, guesses * sizeof(float)},
                    {&self->guessed, memory->jobs * row_bytes(self)},
                    {&self->last_hidden, memory->sequences * row_bytes(self)},
                    {&self->drafts, memory->sequences * sizeof(int32_t[SPRIG_MAX_DRAFTS])}};
@@ -130,7 +154,7 @@ const sprig_plugin *sprig_plugin_entry(void)
                                           .propose = mtp_propose,
                                           .commit = mtp_commit,
                                           .restore = mtp_restore};
-    static const char *const options[] = {"shortlist", "bits", NULL};
+    static const char *const options[] = {"shortlist", "bits", "chain", NULL};
     static const sprig_plugin plugin = {.size = sizeof plugin,
                                         .abi = SPRIG_ABI,
                                         .kind = SPRIG_DRAFTER,

@@ -68,6 +68,24 @@ def test_sampled_replies_do_not_depend_on_the_drafter(backend):
         assert result["tokens"] == plain["tokens"] and 0 < result["accepted"] < result["drafted"]
 
 
+@pytest.mark.parametrize("shortlist", [0, 5, 400])
+def test_both_chains_make_the_same_greedy_drafts(shortlist, backend):
+    words = ("--draft-tokens", 3, "--set", f"drafter.shortlist={shortlist}", *backend)
+    host, device = (reply(WITH_HEAD, STORY, "--set", f"drafter.chain={chain}", *words) for chain in ("host", "device"))
+    assert host["tokens"] == device["tokens"] == STORY["tokens"]
+    assert (host["rounds"], host["accepted"]) == (device["rounds"], device["accepted"]) and host["drafted"] > 0
+
+
+def test_a_chain_on_the_host_guesses_with_the_samplers_noise():
+    words = (*TELL[:2], "--temperature", 4, "--top-p", 1, "--seed", 3, "-n", 200, "--ignore-eos", "--draft-tokens", 1)
+    auto, device = (
+        report("run", WITH_HEAD, *words, "--backend", "cpu", "--set", f"drafter.chain={chain}")
+        for chain in ("auto", "device")
+    )
+    assert auto["tokens"] == device["tokens"] and auto["accepted"] > 1.2 * device["accepted"] > 0
+    assert "auto, host or device" in failure("run", WITH_HEAD, *TELL, "--backend", "cpu", "--set", "drafter.chain=gpu")
+
+
 def test_run_says_how_drafting_went_and_why_it_stopped():
     done = sprig("run", WITH_HEAD, *TELL, "--draft-tokens", 2, "--set", "drafter.cutoff=50")
     assert re.search(r"drafting stopped at position 5[123], which is past drafter.cutoff", done.stderr)

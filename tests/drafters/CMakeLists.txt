@@ -6,3 +6,4 @@ target_compile_definitions(test_plugin_spy PRIVATE MTP_PLUGIN="$<TARGET_FILE:plu
 sprig_add_test(speculation SOURCES speculation_test.c ../decode/fixture.c LIBRARIES sprig_core)
 sprig_add_test(mtp SOURCES mtp_test.c ../decode/fixture.c LIBRARIES sprig_core)
 sprig_add_test(network_drafters SOURCES network_test.c ../decode/fixture.c LIBRARIES sprig_core)
+sprig_add_test(pacing SOURCES pacing_test.c LIBRARIES sprig_core)

@@ -1,6 +1,7 @@
 /* A drafter that knows the answer, and spoils it in the way that a test asks for. */
 #include "scripted.h"
 
+#include <math.h>
 #include <sprig/drafter.h>
 
 SPRIG_API drafter_script script;
@@ -12,6 +13,35 @@ static uint32_t below(uint32_t bound)
 {
     script.seed = script.seed * 6364136223846793005U + 1442695040888963407U;
     return (uint32_t)(script.seed >> 33) % bound;
+}
+
+/* Among equal logits, the noise alone decides. */
+static void check_noise(const sprig_proposal *p)
+{
+    const int32_t ids[] = {(int32_t)below(100), 100 + (int32_t)below(100)};
+    uint32_t position = p->token_count + p->count;
+    bool second = model->noise(p->seed, position, ids[1]) > model->noise(p->seed, position, ids[0]);
+    script.against_noise += model->sample(model, p, ids, (float[]){0, 0}, 2) != ids[second];
+}
+
+static void answer_with_logits(sprig_proposal *p)
+{
+    enum { CANDIDATES = 64 };
+    static const float oddities[] = {NAN, INFINITY, -INFINITY, 1e38F, 0, -3, 60};
+    model->extend(model, p, NULL, NULL, 0);
+    for (bool was_full = false; !was_full;) {
+        uint32_t at = p->token_count + p->count;
+        bool wrong = script.proposals && !below(3);
+        int32_t right = at < script.truth_count ? script.truth[at] : 0, ids[CANDIDATES];
+        float logits[CANDIDATES] = {wrong ? 0 : 60};
+        for (int32_t i = 0; i < CANDIDATES; i++)
+            ids[i] = wrong || i ? (right + wrong + i) % 700 : right;
+        if (script.kind == WITH_ANY_LOGITS) logits[below(2)] = oddities[below(7)];
+        check_noise(p);
+        was_full = p->count == p->most;
+        script.wrong += wrong && !was_full;
+        model->extend(model, p, ids, logits, CANDIDATES);
+    }
 }
 
 static void answer(sprig_proposal *p)
@@ -35,7 +65,7 @@ static sprig_status propose(sprig_drafting *self, sprig_proposal *proposals, uin
 {
     (void)self;
     for (uint32_t i = 0; i < count; i++)
-        answer(SPRIG_AT(proposals, i));
+        (script.kind >= WITH_LOGITS ? answer_with_logits : answer)(SPRIG_AT(proposals, i));
     script.last_position = proposals->token_count - 1;
     return ++script.proposals > 5 && script.kind == FAILING ? sprig_fail(err, SPRIG_IO, "scripted to fail") : SPRIG_OK;
 }

@@ -12,6 +12,8 @@ typedef enum script_kind {
     OUT_OF_RANGE,
     ON_DEVICE,
     FAILING,
+    WITH_LOGITS, /* Sure when it is right, and unsure when it is wrong. */
+    WITH_ANY_LOGITS,
     SCRIPT_KINDS
 } script_kind;
 
@@ -21,6 +23,7 @@ typedef struct drafter_script {
     uint32_t truth_count;
     uint64_t seed;
     uint32_t proposals, last_position, committed;
+    uint32_t wrong, against_noise; /* Drafts made with logits; choices of `sample` that `noise` did not foretell. */
 } drafter_script;
 
 #endif

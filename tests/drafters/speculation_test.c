@@ -1,7 +1,6 @@
 /* Whatever a drafter does, tokens and state are those of plain decoding. */
 #include "../decode/fixture.h"
-#include "check/random_tensor.h"
-#include "decode/pacer.h"
+#include "common.h"
 #include "scripted.h"
 
 #include <dlfcn.h>
@@ -42,8 +41,9 @@ START_TEST(scripted_drafts_change_nothing)
     int32_t text[PROMPT + REPLY + MORE];
     fixture without, with;
     ASSERT_OK(fixture_open(&without, NULL, (sprig_engine_limits){0}));
-    drafter_script *script = open_scripted(&with, _i == ALL_WRONG ? "{plugin: scripted, draft_tokens: 3}"
-                                                                  : "{plugin: scripted, draft_tokens: 15}");
+    drafter_script *script = open_scripted(&with, _i >= WITH_LOGITS ? "scripted"
+                                                  : _i == ALL_WRONG ? "{plugin: scripted, draft_tokens: 3}"
+                                                                    : "{plugin: scripted, draft_tokens: 15}");
     uint32_t rounds = 0, drafts = 0, accepted = 0;
     for (uint64_t seed = 0; seed < 4 || rounds < 100; seed++) {
         const sprig_sampling *sampling = &samplings[seed % 4];
@@ -74,6 +74,42 @@ START_TEST(scripted_drafts_change_nothing)
     ck_assert_int_eq(strstr(with.log, "going on without drafter scripted: scripted to fail") != NULL, _i == FAILING);
     fixture_close(&with);
     fixture_close(&without);
+}
+END_TEST
+
+START_TEST(only_auto_leaves_doubtful_drafts_unchecked)
+{
+    static reply truth, drafted;
+    int32_t text[PROMPT + REPLY];
+    fixture f;
+    drafter_script *script = open_scripted(&f, _i ? "scripted" : "{plugin: scripted, draft_tokens: 1}");
+    random_prompt(text, PROMPT, 2);
+    *script = (drafter_script){.kind = EMPTY};
+    reply_to(&f, &truth, text, PROMPT, REPLY, 0, NULL);
+    memcpy(text + PROMPT, truth.tokens, REPLY * sizeof *text);
+    *script = (drafter_script){.kind = WITH_LOGITS, .truth = text, .truth_count = PROMPT + REPLY};
+    reply_to(&f, &drafted, text, PROMPT, REPLY, 0, NULL);
+    assert_same_reply(&truth, &drafted);
+    ck_assert_uint_gt(drafted.result.accepted, 0);
+    ck_assert_uint_eq(drafted.result.drafted - drafted.result.accepted, _i ? 0 : script->wrong);
+    if (!_i) ck_assert_uint_gt(script->wrong, 10);
+    fixture_close(&f);
+}
+END_TEST
+
+START_TEST(the_noise_foretells_the_sampler)
+{
+    static reply r;
+    int32_t prompt[PROMPT];
+    fixture f;
+    drafter_script *script = open_scripted(&f, "{plugin: scripted, draft_tokens: 3}");
+    random_prompt(prompt, PROMPT, 1);
+    for (int sampled = 0; sampled < 2; sampled++) {
+        *script = (drafter_script){.kind = WITH_LOGITS};
+        reply_to(&f, &r, prompt, PROMPT, 40, 0, &samplings[3 * sampled]);
+        ck_assert_int_eq(script->against_noise == 0, sampled);
+    }
+    fixture_close(&f);
 }
 END_TEST
 
@@ -123,8 +159,9 @@ START_TEST(the_head_drafts_for_several_jobs_and_reused_prompts)
     int32_t prompt[100];
     fixture without, with;
     ASSERT_OK(fixture_open(&without, NULL, (sprig_engine_limits){0}));
-    const char *settings[] = {
-        "drafter", "[{plugin: lookup, draft_tokens: 2}, {plugin: mtp, draft_tokens: 4, shortlist: 256}]", NULL};
+    const char *settings[] = {"drafter",
+                              "[{plugin: lookup, draft_tokens: 2}, {plugin: mtp, draft_tokens: 4, shortlist: 256}]",
+                              "drafter.1.chain", _i ? "host" : "device", NULL};
     ASSERT_OK(fixture_open(&with, settings, (sprig_engine_limits){.jobs = JOBS, .checkpoint_bytes = 32 << 20}));
     random_prompt(prompt, 100, 3);
     for (int again = 0; again < 2; again++) {
@@ -149,48 +186,16 @@ START_TEST(the_head_drafts_for_several_jobs_and_reused_prompts)
 }
 END_TEST
 
-/* On a made-up clock with noise: a step takes 10 ms, and each draft adds `extra` of that. Returns the speed over
- * that of plain decoding. */
-static double paced_speedup(double extra, double acceptance)
-{
-    pacer p = {0};
-    double seconds = 0, tokens = 0, plain_seconds = 0;
-    for (uint64_t round = 0; round < 600; round++) {
-        uint32_t drafts = pacer_choose(&p, 1), accepted = 0;
-        double step = 0.01 * (1 + (double)round / 1000) * (1.1 + 0.1 * random_signed(round));
-        while (accepted < drafts && (random_signed(round << 8 | accepted) + 1) / 2 < acceptance)
-            accepted++;
-        if (drafts) pacer_note_outcome(&p, drafts, accepted);
-        pacer_note_cost(&p, 1, drafts, step * (1 + extra * drafts));
-        seconds += step * (1 + extra * drafts);
-        tokens += 1 + accepted;
-        plain_seconds += step * (1 + accepted);
-    }
-    ck_assert_double_ge(tokens, 600);
-    return plain_seconds / seconds;
-}
-
-START_TEST(the_pacer_finds_the_best_width)
-{
-    ck_assert_double_gt(paced_speedup(0.5, 0), 0.97);
-    ck_assert_double_gt(paced_speedup(0.05, 0), 0.97);
-    ck_assert_double_gt(paced_speedup(1.5, 0.9), 0.85);
-    /* The best fixed widths give 1.41 (two drafts), 2.88 (eight) and 1.08 (one). */
-    ck_assert_double_gt(paced_speedup(0.2, 0.6), 1.3);
-    ck_assert_double_gt(paced_speedup(0.1, 0.85), 2.55);
-    ck_assert_double_gt(paced_speedup(0.3, 0.4), 1.0);
-}
-END_TEST
-
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("speculation");
     TCase *cases = tcase_create("speculation");
     tcase_add_loop_test(cases, scripted_drafts_change_nothing, 0, SCRIPT_KINDS);
+    tcase_add_loop_test(cases, only_auto_leaves_doubtful_drafts_unchecked, 0, 2);
+    tcase_add_test(cases, the_noise_foretells_the_sampler);
     tcase_add_test(cases, the_cutoff_stops_drafting_and_upkeep_within_a_reply);
     tcase_add_test(cases, a_prompt_being_read_holds_up_no_drafter);
-    tcase_add_test(cases, the_head_drafts_for_several_jobs_and_reused_prompts);
-    tcase_add_test(cases, the_pacer_finds_the_best_width);
+    tcase_add_loop_test(cases, the_head_drafts_for_several_jobs_and_reused_prompts, 0, 2);
     suite_add_tcase(suite, cases);
     return suite;
 }

@@ -123,6 +123,14 @@ struct sprig_target {
      * penalties, cuts and noise, if these candidates were the model's own logits. -1 if it would take none. */
     int32_t (*sample)(const sprig_target *target, const sprig_proposal *proposal, const int32_t *ids,
                       const float *logits, uint32_t count);
+    /* During `propose`: adds the choice of `sample` to the proposal, or else the first candidate. Does nothing if the
+     * proposal is full or `count` is 0. Under `draft_tokens: auto`, the core tells from the logits how likely the draft
+     * is to stand. It lowers `most` to `count` once another would not pay, and may leave the last one unchecked. */
+    void (*extend)(const sprig_target *target, sprig_proposal *proposal, const int32_t *ids, const float *logits,
+                   uint32_t count);
+    /* The ids of the list's best `count`, the best first, as candidates for those two. `logits` may be NULL. */
+    sprig_value_id (*pick_in_shortlist)(sprig_graph *g, const sprig_shortlist *list, sprig_value_id hidden,
+                                        uint32_t count, sprig_value_id *logits);
 };
 
 typedef struct sprig_drafter_settings {
