@@ -6,7 +6,7 @@
 
 void drafter_switch_off(drafter *d, const char *reason)
 {
-    d->is_on = false;
+    d->is_on = d->is_weighed = false;
     engine_log(d->engine, SPRIG_LOG_WARNING, "going on without drafter %s: %s", d->name, reason);
 }
 

@@ -20,8 +20,9 @@ typedef struct drafter {
     sprig_cache *cache;
     pacer pacer;
     weigher weigher;
-    bool gives_logits, is_weighed; /* It drafts through `extend`, and this round's drafts go to the weigher. */
-    double proposing_seconds, step_seconds;
+    bool gives_logits, must_be_paced; /* It has drafted through `extend`; it has also drafted around it. */
+    bool is_weighed;                  /* This round's drafts go to the weigher. */
+    double draft_seconds;             /* What each of those took to make. */
 } drafter;
 
 /* drafters.c. Opening loads the plugins and learns their needs; starting comes after the caches exist. */

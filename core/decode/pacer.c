@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-enum { FIRST_SAMPLES = 2, PROBE_EVERY = 16, SHORTEST_PAUSE = 4, LONGEST_PAUSE = 64 };
+enum { FIRST_SAMPLES = 2, PROBE_EVERY = 16, SHORTEST_PAUSE = 4, LONGEST_PAUSE = 64, STALE_AFTER = 256 };
 
 /* Rounds quicker than this are timed mostly as noise, and nobody waits for them, so likely drafts are simply taken. */
 #define TOO_QUICK_TO_TIME 1e-3
@@ -16,23 +16,28 @@ static round_costs *costs_for(pacer *p, uint32_t jobs)
     return &p->costs[min_u32(jobs, PACER_BATCHES) - 1];
 }
 
-/* In plain steps. What has not been tried is guessed from the widths below it. */
-static void estimate(const round_costs *c, double costs[SPRIG_MAX_DRAFTS + 1])
+/* In plain steps. What has not been timed is guessed from the widths below it. */
+static void estimate(const round_costs *c, uint32_t least_samples, double costs[SPRIG_MAX_DRAFTS + 1])
 {
     double slope = GUESSED_DRAFT;
     costs[0] = 1;
     for (uint32_t k = 1; k <= SPRIG_MAX_DRAFTS; k++) {
         /* A wider round is never cheaper, whatever a noisy clock said. */
-        costs[k] = c->samples[k] ? fmax(c->seconds[k] / c->seconds[0], costs[k - 1] * 1.01) : costs[k - 1] + slope;
+        bool is_timed = c->samples[k] >= least_samples;
+        costs[k] = is_timed ? fmax(c->seconds[k] / c->seconds[0], costs[k - 1] * 1.01) : costs[k - 1] + slope;
         slope = (costs[k] - 1) / k;
     }
 }
 
-double pacer_lone_costs(const pacer *p, double costs[SPRIG_MAX_DRAFTS + 1])
+void pacer_lone_costs(const pacer *p, double costs[SPRIG_MAX_DRAFTS + 1])
 {
-    bool is_timed = p->costs->seconds[0] >= TOO_QUICK_TO_TIME;
-    estimate(is_timed ? p->costs : &(round_costs){0}, costs);
-    return is_timed ? p->costs->seconds[0] : INFINITY;
+    /* The weigher tries no neighbours, so it must not be put off a width by one slow round. */
+    estimate(p->costs->seconds[0] < TOO_QUICK_TO_TIME ? &(round_costs){0} : p->costs, FIRST_SAMPLES, costs);
+}
+
+double pacer_lone_making(const pacer *p, double seconds)
+{
+    return p->costs->seconds[0] < TOO_QUICK_TO_TIME ? GUESSED_DRAFT / 3 : seconds / p->costs->seconds[0];
 }
 
 /* The width with the most expected tokens a second. */
@@ -40,7 +45,7 @@ static uint32_t best_width(const pacer *p, const round_costs *c)
 {
     double costs[SPRIG_MAX_DRAFTS + 1], chance = 0.6, reach = 1, tokens = 1, best_rate = 1;
     uint32_t best = 0;
-    estimate(c, costs);
+    estimate(c, 1, costs);
     for (uint32_t k = 1; k <= SPRIG_MAX_DRAFTS; k++) {
         chance = (p->kept[k - 1] + chance) / (p->reached[k - 1] + 1);
         reach *= chance;
@@ -99,6 +104,11 @@ void pacer_note_cost(pacer *p, uint32_t jobs, uint32_t drafts, double seconds)
             if (k == drafts || c->last == drafts) c->seconds[k] *= change;
     }
     c->last = drafts;
+    c->seconds[0] = fmin(c->seconds[0], c->seconds[drafts]); /* A plain step is never the dearer one. */
+    /* A width that was timed at a bad moment would never be chosen, and so never corrected. */
+    c->ages[drafts] = 0;
+    for (uint32_t k = 1; k <= SPRIG_MAX_DRAFTS; k++)
+        if (++c->ages[k] > STALE_AFTER) c->samples[k] = 0;
 }
 
 void pacer_note_outcome(pacer *p, uint32_t drafts, uint32_t accepted)

@@ -7,7 +7,8 @@
 typedef struct round_costs {
     double seconds[SPRIG_MAX_DRAFTS + 1];
     uint32_t samples[SPRIG_MAX_DRAFTS + 1];
-    uint32_t last; /* The width of the previous round. */
+    uint32_t ages[SPRIG_MAX_DRAFTS + 1]; /* Rounds since the last sample. */
+    uint32_t last;                       /* The width of the previous round. */
 } round_costs;
 
 enum { PACER_BATCHES = 8 };
@@ -26,9 +27,10 @@ uint32_t pacer_choose(pacer *p, uint32_t jobs);
 void pacer_note_cost(pacer *p, uint32_t jobs, uint32_t drafts, double seconds);
 void pacer_note_outcome(pacer *p, uint32_t drafts, uint32_t accepted);
 
-/* Fills in what a lone job's round of each width costs, in plain steps, and returns a step's seconds. Where rounds are
- * too quick to time, the costs are a guess and the step is infinite, so that no clock counts. */
-double pacer_lone_costs(const pacer *p, double costs[SPRIG_MAX_DRAFTS + 1]);
+/* In a lone job's plain steps: what a round of each width costs, and what a draft does that took `seconds` to make.
+ * Where rounds are too quick to time, both are guesses. */
+void pacer_lone_costs(const pacer *p, double costs[SPRIG_MAX_DRAFTS + 1]);
+double pacer_lone_making(const pacer *p, double seconds);
 /* By what an estimate of time is multiplied after a sample that was `ratio` times it. */
 double pacer_change(double ratio);
 uint32_t pacer_longer_pause(uint32_t pause);

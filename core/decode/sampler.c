@@ -91,21 +91,23 @@ static void replace_worst(candidate *heap, uint32_t count, candidate c)
     heap[at] = c;
 }
 
+static candidate penalised(const sampler *s, float logit, int32_t id)
+{
+    const sprig_sampling *set = &s->settings;
+    if (!s->counts[id]) return (candidate){logit, id};
+    logit = logit > 0 ? logit / set->repetition_penalty : logit * set->repetition_penalty;
+    return (candidate){logit - (set->presence_penalty + set->frequency_penalty * (float)s->counts[id]), id};
+}
+
 /* Fills `candidates` with the allowed tokens after penalties, and returns how many. With top-k, they are in order. */
 static uint32_t collect(sampler *s, const int32_t *ids, const float *logits, uint32_t count)
 {
-    const sprig_sampling *set = &s->settings;
-    uint32_t k = set->top_k, found = 0;
+    uint32_t k = s->settings.top_k, found = 0;
     candidate *c = s->candidates;
     for (uint32_t i = 0; i < k; i++)
         c[i] = (candidate){-INFINITY, INT32_MAX - (int32_t)i};
     for (uint32_t i = 0; i < count; i++) {
-        candidate next = {logits[i], ids ? ids[i] : (int32_t)i};
-        uint32_t uses = s->counts[next.id];
-        if (uses) {
-            next.logit = next.logit > 0 ? next.logit / set->repetition_penalty : next.logit * set->repetition_penalty;
-            next.logit -= set->presence_penalty + set->frequency_penalty * (float)uses;
-        }
+        candidate next = penalised(s, logits[i], ids ? ids[i] : (int32_t)i);
         if (!(next.logit > -INFINITY) || (k && !is_better(next, c[0]))) continue;
         if (s->kinds && s->kinds[next.id] == SPRIG_TOKEN_PADDING) continue;
         if (k)
@@ -201,15 +203,15 @@ int32_t sampler_guess(sampler *s, const int32_t *ids, const float *logits, uint3
     return draw(s, collect(s, ids, logits, min_u32(count, s->columns)), position);
 }
 
-double sampler_log_odds(const sprig_proposal *p, const int32_t *ids, const float *logits, uint32_t count, int32_t token)
+double sampler_log_odds(const sampler *s, const int32_t *ids, const float *logits, uint32_t count, uint32_t position,
+                        int32_t token)
 {
     /* The noise decides less than it would among the model's own logits, since a drafter's have errors too. */
-    const double noise_weight = 0.5 * p->temperature;
-    const uint64_t key = noise_key(p->seed, p->token_count + p->count);
+    const double noise_weight = 0.5 * s->settings.temperature;
     double own = 0, others = 0;
     for (uint32_t i = 0; i < count; i++) {
-        double noise = noise_weight > 0 ? noise_weight * gumbel(noise_bits(key, ids[i])) : 0;
-        *(ids[i] == token ? &own : &others) += exp(logits[i] - logits[0] + noise);
+        double noise = noise_weight > 0 ? noise_weight * sampler_noise(s->settings.seed, position, ids[i]) : 0;
+        *(ids[i] == token ? &own : &others) += exp(penalised(s, logits[i], ids[i]).logit - logits[0] + noise);
     }
     return log(own / others);
 }

@@ -2,7 +2,6 @@
 #ifndef SPRIG_CORE_SAMPLER_H
 #define SPRIG_CORE_SAMPLER_H
 
-#include <sprig/drafter.h>
 #include <sprig/sprig.h>
 
 enum { SAMPLER_NEEDS_ROW = -1, SAMPLER_NO_TOKEN = -2 };
@@ -34,8 +33,8 @@ void sampler_accept(sampler *s, int32_t token);
 double sampler_noise(uint64_t seed, uint32_t position, int32_t token);
 /* The choice among a drafter's candidates, as if there were no other tokens. */
 int32_t sampler_guess(sampler *s, const int32_t *ids, const float *logits, uint32_t count, uint32_t position);
-/* How sure those candidates are of `token` as the proposal's next draft. May be infinite, or NaN if the logits are. */
-double sampler_log_odds(const sprig_proposal *p, const int32_t *ids, const float *logits, uint32_t count,
+/* How sure those candidates are of `token`, which sampler_guess has chosen from them. May be infinite or NaN. */
+double sampler_log_odds(const sampler *s, const int32_t *ids, const float *logits, uint32_t count, uint32_t position,
                         int32_t token);
 
 #endif

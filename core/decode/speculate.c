@@ -53,10 +53,20 @@ static void take_answer(drafter *d, turn *t, const sprig_proposal *answer, uint3
 /* Only a lone job's drafts are weighed: in a shared pass, the clock cannot tell what one job's row costs. */
 static uint32_t choose_width(drafter *d, uint32_t jobs)
 {
-    if (jobs > 1 || !d->gives_logits || pacer_needs_baseline(&d->pacer, jobs)) return pacer_choose(&d->pacer, jobs);
-    d->step_seconds = pacer_lone_costs(&d->pacer, d->weigher.costs);
+    if (jobs > 1 || !d->gives_logits || d->must_be_paced || pacer_needs_baseline(&d->pacer, jobs))
+        return pacer_choose(&d->pacer, jobs);
+    pacer_lone_costs(&d->pacer, d->weigher.costs);
     d->is_weighed = weigher_begin(&d->weigher);
     return d->is_weighed ? SPRIG_MAX_DRAFTS : 0;
+}
+
+static void keep_worthy(drafter *d, sprig_proposal *p, double seconds)
+{
+    d->must_be_paced = p->count != d->weigher.made;
+    d->is_weighed = p->count && !d->must_be_paced;
+    if (!d->is_weighed) return;
+    d->draft_seconds = seconds / p->count;
+    p->count = d->weigher.worthy;
 }
 
 static void consult(sprig_engine *e, drafter *d, uint32_t count)
@@ -76,13 +86,8 @@ static void consult(sprig_engine *e, drafter *d, uint32_t count)
         drafter_switch_off(d, error.message);
         return;
     }
-    d->proposing_seconds = engine_clock() - start;
     next = e->proposals;
-    if (d->is_weighed) {
-        /* Drafts that come without logits have to be paced. */
-        d->gives_logits = next->count == d->weigher.made;
-        if (d->gives_logits) next->count = d->weigher.worthy;
-    }
+    if (d->is_weighed) keep_worthy(d, next, engine_clock() - start);
     for (turn *t = e->turns; t < e->turns + count; t++)
         if (wants_drafts(d, t)) take_answer(d, t, next++, min_u32(most, room_for_drafts(t->job)));
 }
@@ -119,7 +124,7 @@ void speculate_propose(sprig_engine *e, uint32_t count, bool timed)
 static void tell_weigher(drafter *d, const sprig_job *job, uint32_t first)
 {
     weigher_end(&d->weigher, job->sequence->tokens + first, job->token_count - first,
-                d->proposing_seconds / d->step_seconds);
+                pacer_lone_making(&d->pacer, d->draft_seconds));
 }
 
 void speculate_commit(sprig_engine *e, uint32_t count)
@@ -146,8 +151,7 @@ void speculate_note_round(sprig_engine *e, uint32_t count, double seconds)
 {
     /* A width's cost is that of the drafts in the pass. */
     for (const drafter *d = e->drafters; d < e->drafters + e->drafter_count; d++)
-        if (d->is_weighed && d->is_on && d->weigher.made)
-            seconds -= d->proposing_seconds * (d->weigher.made - d->weigher.worthy) / d->weigher.made;
+        if (d->is_weighed) seconds -= d->draft_seconds * (d->weigher.made - d->weigher.worthy);
     for (drafter *d = e->drafters; d < e->drafters + e->drafter_count; d++) {
         uint32_t own = 0, all = 0;
         for (const turn *t = e->turns; t < e->turns + count; t++) {

@@ -3,6 +3,8 @@
 #include "model/forward.h"
 #include "model/tensors.h"
 
+#include <math.h>
+
 static drafter *borrower(const sprig_target *target)
 {
     return (drafter *)target;
@@ -140,30 +142,38 @@ static void count_drafts(sampler *s, const sprig_proposal *p, int change)
         if ((uint32_t)p->drafts[i] < s->columns) s->counts[p->drafts[i]] += change;
 }
 
-static int32_t sample(const sprig_target *target, const sprig_proposal *p, const int32_t *ids, const float *row,
-                      uint32_t count)
+/* `log_odds` may be NULL, and is left alone if no token is chosen. */
+static int32_t choose(const sprig_engine *e, const sprig_proposal *p, const int32_t *ids, const float *row,
+                      uint32_t count, double *log_odds)
 {
-    const sprig_engine *e = borrower(target)->engine;
     for (uint32_t i = 0; i < e->job_count; i++) {
         if (e->jobs[i]->sequence->slot != p->sequence) continue;
         sampler *s = &e->jobs[i]->sampler;
+        uint32_t position = p->token_count + p->count;
         count_drafts(s, p, 1);
-        int32_t token = sampler_guess(s, ids, row, count, p->token_count + p->count);
+        int32_t token = sampler_guess(s, ids, row, count, position);
+        if (token >= 0 && log_odds) *log_odds = sampler_log_odds(s, ids, row, count, position, token);
         count_drafts(s, p, -1);
         return token < 0 ? -1 : token;
     }
     return -1;
 }
 
+static int32_t sample(const sprig_target *target, const sprig_proposal *p, const int32_t *ids, const float *row,
+                      uint32_t count)
+{
+    return choose(borrower(target)->engine, p, ids, row, count, NULL);
+}
+
 static void extend(const sprig_target *target, sprig_proposal *p, const int32_t *ids, const float *row, uint32_t count)
 {
     drafter *d = borrower(target);
     if (!count || p->count >= min_u32(p->most, SPRIG_MAX_DRAFTS)) return;
-    int32_t token = sample(target, p, ids, row, count);
+    double log_odds = -INFINITY;
+    int32_t token = choose(d->engine, p, ids, row, count, d->is_weighed ? &log_odds : NULL);
     if (token < 0) token = ids[0];
     d->gives_logits = true;
-    if (d->is_weighed && d->weigher.made == p->count &&
-        !weigher_add(&d->weigher, token, sampler_log_odds(p, ids, row, count, token)))
+    if (d->is_weighed && d->weigher.made == p->count && !weigher_add(&d->weigher, token, log_odds))
         p->most = p->count + 1;
     p->drafts[p->count++] = token;
 }

@@ -40,6 +40,7 @@ static double row_price(const weigher *w, uint32_t drafts)
 
 bool weigher_add(weigher *w, int32_t draft, double log_odds)
 {
+    if (w->worthy < w->made) return false;
     /* Nothing is taken as certain, or a drafter that is sure and wrong would take long to doubt. */
     log_odds = fmin(fmax(log_odds, -4), 4);
     double chance = 1 / (1 + exp(FIRST_DOUBT + w->doubt + (w->made ? CHAINED_DOUBT : 0) - log_odds));
@@ -72,7 +73,6 @@ static uint32_t judge(weigher *w, const int32_t *tokens, uint32_t count)
 void weigher_end(weigher *w, const int32_t *tokens, uint32_t count, double making)
 {
     if (!w->made) return;
-    making /= w->made;
     /* The cap keeps one slow first sample from stopping the drafts that would correct it. */
     w->making = w->making ? w->making * pacer_change(making / w->making) : fmin(making, 0.25);
     uint32_t accepted = min_u32(judge(w, tokens, count), w->worthy);

@@ -29,7 +29,7 @@ typedef struct weigher {
 bool weigher_begin(weigher *w);
 /* Takes the next draft, and says whether another would pay. */
 bool weigher_add(weigher *w, int32_t draft, double log_odds);
-/* Learns from the tokens that the round gave, and from the steps that all its drafts took to make. */
+/* Learns from the tokens that the round gave, and from the steps that each of its drafts took to make. */
 void weigher_end(weigher *w, const int32_t *tokens, uint32_t count, double making);
 
 #endif

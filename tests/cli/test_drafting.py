@@ -62,7 +62,7 @@ def test_sampled_replies_do_not_depend_on_the_drafter(backend):
     for words in [
         ("--draft-tokens", 5),
         ("--draft-tokens", 15, "--set", "drafter.bits=4"),
-        ("-c", ROOT / "configs" / "agent.yaml"),
+        ("-c", ROOT / "configs" / "agent.yaml", "--set", "drafter.chain=device"),
     ]:
         result = sampled(*words)
         assert result["tokens"] == plain["tokens"] and 0 < result["accepted"] < result["drafted"]

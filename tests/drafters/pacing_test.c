@@ -22,7 +22,8 @@ typedef struct trial {
     pacer pacer;
     weigher weigher;
     uint64_t round, seed;
-    double hiccup; /* Steps that the clock adds to the first round that has one draft. */
+    uint32_t hiccups[3]; /* For each width, how many more rounds the clock adds `hiccup` steps to. */
+    double hiccup, step_seconds;
 } trial;
 
 static double uniform(trial *t)
@@ -44,6 +45,8 @@ static uint32_t run_round(trial *t, guesser g, bool weighs, double *steps)
     static const int32_t truth[SPRIG_MAX_DRAFTS + 1] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
     int32_t drafts[SPRIG_MAX_DRAFTS];
     uint32_t made = 0, accepted = 0;
+    const double step =
+        (t->step_seconds ? t->step_seconds : 0.01) * (1 + (double)t->round++ / 1000) * (1 + 0.2 * uniform(t));
     weighs = weighs && !pacer_needs_baseline(&t->pacer, 1);
     if (weighs) pacer_lone_costs(&t->pacer, t->weigher.costs);
     uint32_t most = !weighs ? pacer_choose(&t->pacer, 1) : weigher_begin(&t->weigher) ? SPRIG_MAX_DRAFTS : 0;
@@ -55,11 +58,11 @@ static uint32_t run_round(trial *t, guesser g, bool weighs, double *steps)
     while (accepted < rows && accepted < made && drafts[accepted])
         accepted++;
     if (rows) pacer_note_outcome(&t->pacer, rows, accepted);
-    if (weighs) weigher_end(&t->weigher, truth, 1 + accepted, made * t->costs.making);
+    if (weighs) weigher_end(&t->weigher, truth, 1 + accepted, pacer_lone_making(&t->pacer, t->costs.making * step));
 
-    double timed = 1 + rows * (t->costs.making + t->costs.row) + (rows == 1 ? t->hiccup : 0);
-    if (rows == 1) t->hiccup = 0;
-    pacer_note_cost(&t->pacer, 1, rows, timed * 0.01 * (1 + (double)t->round++ / 1000) * (1 + 0.2 * uniform(t)));
+    double timed = 1 + rows * (t->costs.making + t->costs.row);
+    if (rows < 3 && t->hiccups[rows]) t->hiccups[rows]--, timed += t->hiccup;
+    pacer_note_cost(&t->pacer, 1, rows, timed * step);
     *steps += 1 + made * t->costs.making + rows * t->costs.row;
     return 1 + accepted;
 }
@@ -146,11 +149,31 @@ START_TEST(dear_rows_and_dear_drafts_stop_even_a_good_drafter)
 }
 END_TEST
 
-START_TEST(one_slow_round_does_not_stop_drafting)
+START_TEST(slow_first_rounds_do_no_lasting_harm)
 {
-    const guesser g = {0.95, 0.2, 0};
-    ck_assert_double_gt(go_on(&(trial){.costs = machines[_i], .hiccup = 20}, g, true),
-                        best_fixed_speedup(machines[_i], g));
+    const guesser guessers[] = {{0.95, 0.2, 0}, {0.7, 0.7, 0}, {0.99, 0.99, 0}};
+    for (const guesser *g = guessers; g < guessers + 3; g++) {
+        for (uint32_t kind = 0; kind < 12; kind++) {
+            double total = 0;
+            for (uint64_t i = 0; i < TRIALS; i++) {
+                trial t = {.costs = machines[_i], .seed = i << 32, .hiccup = kind & 1 ? 1 : 20};
+                t.hiccups[kind / 4] = kind & 2 ? 1 : 2;
+                go_on(&t, *g, true);
+                total += go_on(&t, *g, true);
+            }
+            ck_assert_double_gt(total / TRIALS, 0.93 * best_fixed_speedup(machines[_i], *g));
+        }
+    }
+}
+END_TEST
+
+START_TEST(rounds_too_quick_to_time_still_pause_a_useless_drafter)
+{
+    trial t = {.costs = {0.5, 0.1}, .step_seconds = 1e-5};
+    ck_assert_double_gt(go_on(&t, (guesser){1e-9, 1e-9, 0}, true), 0.93);
+    t.step_seconds = 0.01;
+    go_on(&t, (guesser){1e-9, 1e-9, 0}, true);
+    ck_assert_double_gt(go_on(&t, (guesser){1e-9, 1e-9, 0}, true), 0.97);
 }
 END_TEST
 
@@ -164,7 +187,8 @@ Suite *test_suite(void)
     tcase_add_loop_test(cases, weighing_loses_little_when_the_odds_say_nothing, 0, MACHINES);
     tcase_add_loop_test(cases, a_drafter_that_is_always_wrong_costs_little_until_it_improves, 0, MACHINES);
     tcase_add_test(cases, dear_rows_and_dear_drafts_stop_even_a_good_drafter);
-    tcase_add_loop_test(cases, one_slow_round_does_not_stop_drafting, 0, MACHINES);
+    tcase_add_loop_test(cases, slow_first_rounds_do_no_lasting_harm, 0, MACHINES);
+    tcase_add_test(cases, rounds_too_quick_to_time_still_pause_a_useless_drafter);
     suite_add_tcase(suite, cases);
     return suite;
 }

@@ -28,6 +28,7 @@ static void answer_with_logits(sprig_proposal *p)
 {
     enum { CANDIDATES = 64 };
     static const float oddities[] = {NAN, INFINITY, -INFINITY, 1e38F, 0, -3, 60};
+    const bool unruly = script.kind == WITH_ANY_LOGITS && script.proposals > 40 && p->most == SPRIG_MAX_DRAFTS;
     model->extend(model, p, NULL, NULL, 0);
     for (bool was_full = false; !was_full;) {
         uint32_t at = p->token_count + p->count;
@@ -41,6 +42,7 @@ static void answer_with_logits(sprig_proposal *p)
         was_full = p->count == p->most;
         script.wrong += wrong && !was_full;
         model->extend(model, p, ids, logits, CANDIDATES);
+        if (unruly) p->most = SPRIG_MAX_DRAFTS;
     }
 }
 

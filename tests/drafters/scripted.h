@@ -12,8 +12,8 @@ typedef enum script_kind {
     OUT_OF_RANGE,
     ON_DEVICE,
     FAILING,
-    WITH_LOGITS, /* Sure when it is right, and unsure when it is wrong. */
-    WITH_ANY_LOGITS,
+    WITH_LOGITS,     /* Sure when it is right, and unsure when it is wrong. */
+    WITH_ANY_LOGITS, /* Some are not finite, and in the end it ignores being told to stop. */
     SCRIPT_KINDS
 } script_kind;
 

@@ -25,9 +25,9 @@ void metrics_write(failure *f, buffer *to, const totals *now)
         {"prompt_cache_misses_total", (double)now->cache_misses, "Prompts that were read from their start"},
         {"prompt_cache_hit_ratio", ratio(now->cached_tokens, now->prompt_tokens), "The cached share of prompt tokens"},
         {"generated_tokens_total", (double)now->generated, "Tokens of replies"},
-        {"draft_tokens_total", (double)now->drafted, "Tokens that a drafter proposed"},
-        {"draft_accepted_tokens_total", (double)now->accepted, "Proposed tokens that were kept"},
-        {"draft_acceptance_ratio", ratio(now->accepted, now->drafted), "The share of proposed tokens that were kept"},
+        {"draft_tokens_total", (double)now->drafted, "Drafts that the model checked"},
+        {"draft_accepted_tokens_total", (double)now->accepted, "Drafts that were kept"},
+        {"draft_acceptance_ratio", ratio(now->accepted, now->drafted), "The share of checked drafts that were kept"},
         {"passes_total", (double)now->passes, "Passes of the model"},
         {"busy_seconds_total", (double)now->busy_microseconds / 1e6, "Time spent in passes"},
     };

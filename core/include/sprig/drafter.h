@@ -124,8 +124,9 @@ struct sprig_target {
     int32_t (*sample)(const sprig_target *target, const sprig_proposal *proposal, const int32_t *ids,
                       const float *logits, uint32_t count);
     /* During `propose`: adds the choice of `sample` to the proposal, or else the first candidate. Does nothing if the
-     * proposal is full or `count` is 0. Under `draft_tokens: auto`, the core tells from the logits how likely the draft
-     * is to stand. It lowers `most` to `count` once another would not pay, and may leave the last one unchecked. */
+     * proposal is full or there are no candidates. Under `draft_tokens: auto`, the core tells from the logits how
+     * likely the draft is to stand, and may leave the last one unchecked. Once another would not pay, it makes the
+     * proposal full by lowering its `most`, so read that again after each call. */
     void (*extend)(const sprig_target *target, sprig_proposal *proposal, const int32_t *ids, const float *logits,
                    uint32_t count);
     /* The ids of the list's best `count`, the best first, as candidates for those two. `logits` may be NULL. */
