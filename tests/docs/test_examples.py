@@ -57,6 +57,7 @@ def hub():
         mock.repositories["OWNER/REPO"] = {"model-Q8_0.gguf": HEADED.read_bytes()}
         folder = {path.name: path.read_bytes() for path in (TINY / "mlx-4bit").iterdir()}
         mock.repositories["HuggingFaceTB/SmolLM2-135M-Instruct"] = folder
+        mock.repositories["HuggingFaceTB/SmolLM2-1.7B-Instruct"] = folder
         yield mock
 
 
