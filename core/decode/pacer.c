@@ -114,8 +114,8 @@ void pacer_note_cost(pacer *p, uint32_t jobs, uint32_t drafts, double seconds)
 void pacer_note_outcome(pacer *p, uint32_t drafts, uint32_t accepted)
 {
     for (uint32_t i = 0; i < SPRIG_MAX_DRAFTS; i++) {
-        p->reached[i] = 0.96 * p->reached[i] + (i < drafts && i <= accepted);
-        p->kept[i] = 0.96 * p->kept[i] + (i < accepted);
+        p->reached[i] = PACER_FADE * p->reached[i] + (i < drafts && i <= accepted);
+        p->kept[i] = PACER_FADE * p->kept[i] + (i < accepted);
     }
     /* A right guess while drafting is paused may mean that the text has changed. */
     if (accepted) p->pause = SHORTEST_PAUSE;

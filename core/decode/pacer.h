@@ -12,6 +12,7 @@ typedef struct round_costs {
 } round_costs;
 
 enum { PACER_BATCHES = 8 };
+#define PACER_FADE 0.96 /* What a round leaves of the earlier ones. */
 
 /* Zero is a pacer that knows nothing yet. */
 typedef struct pacer {

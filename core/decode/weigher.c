@@ -12,7 +12,6 @@
 /* Drafters are surer than they should be, and more so when they build on their own drafts. In log odds. */
 #define FIRST_DOUBT 0.5
 #define CHAINED_DOUBT 0.5
-#define FADE 0.96 /* What a round leaves of the earlier ones. */
 
 bool weigher_begin(weigher *w)
 {
@@ -52,9 +51,9 @@ bool weigher_add(weigher *w, int32_t draft, double log_odds)
     /* A chain has to earn its length. */
     if (++w->worthy >= fmin(2 * w->longest + 1, SPRIG_MAX_DRAFTS)) return false;
 
-    double gain = 0, count = (double)min_u64(w->weighed, WEIGHER_RECENT);
+    double gain = 0, count = (double)min_u64(w->weighed, WEIGHER_RECENT), next_row = row_price(w, w->made + 1);
     for (uint32_t i = 0; i < WEIGHER_RECENT; i++)
-        gain += fmax(0, w->reach * w->recent[i] - row_price(w, w->made + 1));
+        gain += fmax(0, w->reach * w->recent[i] - next_row);
     return gain / count > price(w, w->making);
 }
 
@@ -77,9 +76,9 @@ void weigher_end(weigher *w, const int32_t *tokens, uint32_t count, double makin
     w->making = w->making ? w->making * pacer_change(making / w->making) : fmin(making, 0.25);
     uint32_t accepted = min_u32(judge(w, tokens, count), w->worthy);
     double extra = fmin(w->costs[w->worthy] - 1, 2 * w->worthy) + (w->made - w->worthy) * w->making;
-    w->tokens = FADE * w->tokens + 1 + accepted;
-    w->steps = FADE * w->steps + 1 + extra;
-    w->longest = fmax(FADE * w->longest, accepted);
+    w->tokens = PACER_FADE * w->tokens + 1 + accepted;
+    w->steps = PACER_FADE * w->steps + 1 + extra;
+    w->longest = fmax(PACER_FADE * w->longest, accepted);
     w->since_plain = w->worthy ? w->since_plain + 1 : 0;
 
     w->debt = fmax(w->debt + extra - accepted, LEAST_DEBT);

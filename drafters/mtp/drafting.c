@@ -82,29 +82,34 @@ static sprig_status run_head(sprig_drafting *self, sprig_proposal *proposals, ui
     return t->backend->wait(t->device, err);
 }
 
-/* Adds the guess in `row` to the proposal, and puts its token in `next_row` of the head's input. */
-static void add_draft(sprig_drafting *self, sprig_proposal *p, size_t row, size_t next_row)
+static void add_draft(const sprig_drafting *self, sprig_proposal *p, size_t row)
 {
-    const sprig_target *t = self->target;
-    if (self->candidates) {
-        const size_t at = row * self->candidates;
-        t->extend(t, p, self->host_guesses + at, self->host_logits + at, self->candidates);
-        t->backend->write(t->device, self->tokens, 4 * next_row, &p->drafts[p->count - 1], 4);
-    } else {
+    const size_t at = row * self->candidates;
+    if (self->candidates)
+        self->target->extend(self->target, p, self->host_guesses + at, self->host_logits + at, self->candidates);
+    else
         copy_token(self, self->drafts, SPRIG_MAX_DRAFTS * p->sequence + p->count++, row);
-        if (p->count < p->most) copy_token(self, self->tokens, next_row, row);
-    }
 }
 
-/* Each draft's token and hidden state become the next step's input. Returns how many proposals want another. */
+/* The draft that came from `row`, with its hidden state, becomes `next_row` of the head's input. */
+static void feed_back(const sprig_drafting *self, const sprig_proposal *p, size_t row, size_t next_row)
+{
+    if (self->candidates)
+        self->target->backend->write(self->target->device, self->tokens, 4 * next_row, &p->drafts[p->count - 1], 4);
+    else
+        copy_token(self, self->tokens, next_row, row);
+    copy_rows(self, self->hidden, next_row, self->guessed, row, 1);
+}
+
+/* One more draft for each proposal that is not full. Returns how many proposals want another. */
 static uint32_t extend_chains(sprig_drafting *self, sprig_proposal *proposals, uint32_t count)
 {
     uint32_t next_rows = 0;
     for (uint32_t i = 0, row = 0; i < count; i++) {
         sprig_proposal *p = SPRIG_AT(proposals, i);
         if (p->count == p->most) continue;
-        add_draft(self, p, row, next_rows);
-        if (p->count < p->most) copy_rows(self, self->hidden, next_rows++, self->guessed, row, 1);
+        add_draft(self, p, row);
+        if (p->count < p->most) feed_back(self, p, row, next_rows++);
         row++;
     }
     return next_rows;
