@@ -66,6 +66,9 @@ def test_sampled_replies_do_not_depend_on_the_drafter(backend):
     ]:
         result = sampled(*words)
         assert result["tokens"] == plain["tokens"] and 0 < result["accepted"] < result["drafted"]
+    # Where drafts are weighed, the clock decides whether a wrong one is ever checked.
+    result = sampled("-c", ROOT / "configs" / "agent.yaml")
+    assert result["tokens"] == plain["tokens"] and result["accepted"] > 0
 
 
 @pytest.mark.parametrize("shortlist", [0, 5, 400])

@@ -77,11 +77,11 @@ static double go_on(trial *t, guesser g, bool weighs)
 }
 
 /* The speed over that of plain decoding, as a mean: one trial's luck moves it by several percent. */
-static double speedup(machine costs, guesser g, bool weighs)
+static double weighed_speedup(machine costs, guesser g)
 {
     double total = 0;
     for (uint64_t i = 0; i < TRIALS; i++)
-        total += go_on(&(trial){.costs = costs, .seed = i << 32}, g, weighs);
+        total += go_on(&(trial){.costs = costs, .seed = i << 32}, g, true);
     return total / TRIALS;
 }
 
@@ -100,13 +100,13 @@ static const machine machines[] = {{0.04, 0.06}, {0.05, 0.15}, {0.09, 0.45}};
 
 START_TEST(the_pacer_finds_the_best_width)
 {
-    ck_assert_double_gt(speedup((machine){0, 0.5}, (guesser){0}, false), 0.97);
-    ck_assert_double_gt(speedup((machine){0, 0.05}, (guesser){0}, false), 0.97);
-    ck_assert_double_gt(speedup((machine){0, 1.5}, (guesser){0.9, 0.9, 0}, false), 0.85);
+    ck_assert_double_gt(go_on(&(trial){.costs = {0, 0.5}}, (guesser){0}, false), 0.97);
+    ck_assert_double_gt(go_on(&(trial){.costs = {0, 0.05}}, (guesser){0}, false), 0.97);
+    ck_assert_double_gt(go_on(&(trial){.costs = {0, 1.5}}, (guesser){0.9, 0.9, 0}, false), 0.85);
     /* The best fixed widths give 1.41 (two drafts), 2.88 (eight) and 1.08 (one). */
-    ck_assert_double_gt(speedup((machine){0, 0.2}, (guesser){0.6, 0.6, 0}, false), 1.3);
-    ck_assert_double_gt(speedup((machine){0, 0.1}, (guesser){0.85, 0.85, 0}, false), 2.55);
-    ck_assert_double_gt(speedup((machine){0, 0.3}, (guesser){0.4, 0.4, 0}, false), 1.0);
+    ck_assert_double_gt(go_on(&(trial){.costs = {0, 0.2}}, (guesser){0.6, 0.6, 0}, false), 1.3);
+    ck_assert_double_gt(go_on(&(trial){.costs = {0, 0.1}}, (guesser){0.85, 0.85, 0}, false), 2.55);
+    ck_assert_double_gt(go_on(&(trial){.costs = {0, 0.3}}, (guesser){0.4, 0.4, 0}, false), 1.0);
 }
 END_TEST
 
@@ -114,7 +114,7 @@ START_TEST(weighing_beats_every_fixed_width)
 {
     for (int boast = -1; boast <= 2; boast++) {
         guesser g = {0.95, 0.2, boast};
-        ck_assert_double_gt(speedup(machines[_i], g, true), 1.03 * best_fixed_speedup(machines[_i], g));
+        ck_assert_double_gt(weighed_speedup(machines[_i], g), 1.03 * best_fixed_speedup(machines[_i], g));
     }
 }
 END_TEST
@@ -123,7 +123,7 @@ START_TEST(weighing_loses_little_when_the_odds_say_nothing)
 {
     for (int tenths = 1; tenths < 10; tenths += 2) {
         guesser g = {tenths / 10.0, tenths / 10.0, 0};
-        ck_assert_double_gt(speedup(machines[_i], g, true), 0.93 * best_fixed_speedup(machines[_i], g));
+        ck_assert_double_gt(weighed_speedup(machines[_i], g), 0.93 * best_fixed_speedup(machines[_i], g));
     }
 }
 END_TEST
@@ -144,8 +144,8 @@ END_TEST
 START_TEST(dear_rows_and_dear_drafts_stop_even_a_good_drafter)
 {
     const guesser g = {0.95, 0.85, 0};
-    ck_assert_double_gt(speedup((machine){0.05, 1.5}, g, true), 0.93);
-    ck_assert_double_gt(speedup((machine){1.5, 0.05}, g, true), 0.93);
+    ck_assert_double_gt(weighed_speedup((machine){0.05, 1.5}, g), 0.93);
+    ck_assert_double_gt(weighed_speedup((machine){1.5, 0.05}, g), 0.93);
 }
 END_TEST
 
