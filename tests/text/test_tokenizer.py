@@ -12,6 +12,10 @@ FRAGMENTS = [
     *["'S", "'ll", "'Ve", "  ", "\r\n", " the", "The capital of France", "2026", "\n\n"],
     *["<think>", "</think>", "<|im_end|>", "<|im_start|>", "<|im_", "<tool_call", "<<|endoftext|>>"],
 ]
+PRINTABLE_BYTES = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
+BYTE_SPELLED = {chr(byte): byte for byte in PRINTABLE_BYTES}
+BYTE_SPELLED |= {chr(0x100 + i): byte for i, byte in enumerate(sorted(set(range(0x100)) - set(PRINTABLE_BYTES)))}
+CONTINUATION_BYTES = range(0x80, 0xC0)
 
 
 def compare_on_random_text(text):
@@ -29,11 +33,21 @@ def test_matches_the_reference(request, model):
     compare_on_random_text(text)
 
 
+def can_be_neighbours(left, right):
+    """Whether two bytes, as byte-level BPE spells them, can follow each other in UTF-8."""
+    first, second = BYTE_SPELLED[left], BYTE_SPELLED[right]
+    if first < 0x80:
+        return second not in CONTINUATION_BYTES
+    return first in CONTINUATION_BYTES or second in CONTINUATION_BYTES
+
+
 def with_every_pair():
-    """Any two bytes can merge, so a cut in the wrong place changes the tokens."""
+    """Any two neighbouring bytes can merge, so a cut in the wrong place changes the tokens."""
     definition = tiny_definition()
     alphabet = [token for token in definition["model"]["vocab"] if len(token) == 1 and token != "Ą"]
-    merges = [[left, right] for left in alphabet for right in alphabet] + [["aa", "aa"], ["ĠĠ", "ĠĠ"]]
+    # With the pairs that no text holds too, the reference's perfect hash takes many tries to build, and can run out.
+    merges = [[left, right] for left in alphabet for right in alphabet if can_be_neighbours(left, right)]
+    merges += [["aa", "aa"], ["ĠĠ", "ĠĠ"]]
     random.Random(1).shuffle(merges)
     tokens = alphabet + ["".join(merge) for merge in merges] + ["Ġthe"]
     definition["model"] |= {"vocab": {token: i for i, token in enumerate(tokens)}, "merges": merges}
