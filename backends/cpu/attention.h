@@ -4,12 +4,22 @@
 
 #include "pass.h"
 
-/* A row's finished queries for one KV head. They lie in the shared scratch, by KV head and then by row. */
-static inline float *query_row(const op_job *job, uint32_t kv_head, uint32_t row)
+static inline size_t query_code_bytes(const sprig_program *program, const sprig_attention_op *op)
 {
-    const sprig_cache_shape *shape = &job->pass->program->cache->shape;
-    size_t row_floats = (size_t)job->op->attention.heads / shape->kv_heads * shape->head_width;
-    return (float *)job->pass->shared_scratch.data + ((size_t)kv_head * job->pass->rows + row) * row_floats;
+    return round_up(sizeof(int16_t) * program->max_rows * op->heads * program->cache->padded_width, 64);
+}
+
+/* The finished queries for one KV head, from a row on. Their codes and then their scales lie in the shared scratch, by
+ * KV head and then by row. */
+static inline rounded_rows queries_from(const op_job *job, uint32_t kv_head, uint32_t row)
+{
+    const sprig_program *program = job->pass->program;
+    const sprig_attention_op *op = &job->op->attention;
+    const size_t first = ((size_t)kv_head * job->pass->rows + row) * (op->heads / program->cache->shape.kv_heads);
+    const size_t width = program->cache->padded_width;
+    uint8_t *scratch = job->pass->shared_scratch.data;
+    return (rounded_rows){(int16_t *)scratch + first * width,
+                          (float *)(scratch + query_code_bytes(program, op)) + first, width};
 }
 
 /* Normalises and turns every query and key, and stores the keys and values. */

@@ -5,13 +5,13 @@
 static sprig_cache lay_out(const sprig_cache_shape *s)
 {
     sprig_cache c = {.shape = *s};
-    size_t element = s->kv_type == SPRIG_KV_INT8 ? 1 : 2;
-    c.padded_width = (uint32_t)round_up(s->head_width, TILE_ROWS);
-    c.groups = s->kv_type == SPRIG_KV_INT8 ? divide_up(s->head_width, 32) : 0;
-    c.key_bytes = element * SPRIG_PAGE_ROWS * s->head_width;
-    c.value_bytes = element * SPRIG_PAGE_ROWS * c.padded_width;
-    c.head_bytes = c.key_bytes + c.value_bytes + 2 * sizeof(float) * SPRIG_PAGE_ROWS * c.groups;
-    c.page_bytes = c.head_bytes * s->kv_heads * s->attention_layers;
+    c.bits = s->kv_type == SPRIG_KV_INT8 ? 8 : 16;
+    c.groups = c.bits == 8 ? divide_up(s->head_width, 32) : 1;
+    c.group_width = c.bits == 8 ? 32 : (uint32_t)round_up(s->head_width, TILE_ROWS);
+    c.padded_width = c.groups * c.group_width;
+    c.group_bytes = SPRIG_PAGE_ROWS * (sizeof(float) + c.group_width * c.bits / 8);
+    c.half_bytes = c.groups * c.group_bytes;
+    c.page_bytes = 2 * c.half_bytes * s->kv_heads * s->attention_layers;
     c.channels = (2 * s->key_heads + s->value_heads) * s->delta_width;
     c.state_floats = s->delta_width * round_up(s->delta_width, STATE_COLUMNS);
     c.log_row_floats = round_up(c.channels + 2 * s->value_heads, TILE_ROWS);

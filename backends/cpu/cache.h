@@ -6,17 +6,15 @@
 
 /* Pages are outermost, so that memory is touched in step with the context.
  *
- * Within a page, each head of each layer has its keys as 4 tiles of 16 positions by `head_width`, then its values as
- * tiles of 16 numbers by 64 positions. An int8 cache follows those with float scales: 16 for each tile of keys and
- * group, then 64 for each group of values.
+ * Within a page, each head of each layer has two halves, its keys and its values, as cached_span describes them.
  *
  * A log row is a token's convolution inputs, alphas and betas. A log starts with the `taps - 1` rows before the
  * first tentative one. */
 struct sprig_cache {
     sprig_cache_shape shape;
-    uint32_t padded_width; /* head_width, in whole tiles. */
-    uint32_t groups;       /* Of 32, in a head. */
-    size_t key_bytes, value_bytes, head_bytes, page_bytes;
+    uint32_t bits, groups, group_width;
+    uint32_t padded_width; /* head_width, in whole groups. */
+    size_t group_bytes, half_bytes, page_bytes;
     uint32_t channels;
     size_t state_floats; /* For one head. */
     size_t log_row_floats, log_floats;
@@ -26,14 +24,12 @@ struct sprig_cache {
 
 typedef struct cached_head {
     uint8_t *keys, *values;
-    float *key_scales, *value_scales;
 } cached_head;
 
-static inline cached_head cache_head(const sprig_cache *c, uint32_t page, uint32_t layer, uint32_t head)
+static inline cached_head cache_head(const sprig_cache *c, uint32_t page, size_t layer, uint32_t head)
 {
-    uint8_t *keys = c->pages.data + page * c->page_bytes + (layer * c->shape.kv_heads + head) * c->head_bytes;
-    float *scales = (float *)(keys + c->key_bytes + c->value_bytes);
-    return (cached_head){keys, keys + c->key_bytes, scales, scales + SPRIG_PAGE_ROWS * c->groups};
+    uint8_t *keys = c->pages.data + page * c->page_bytes + 2 * (layer * c->shape.kv_heads + head) * c->half_bytes;
+    return (cached_head){keys, keys + c->half_bytes};
 }
 
 static inline float *cache_state(const sprig_cache *c, size_t slot, size_t layer, size_t head)

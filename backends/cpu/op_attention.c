@@ -5,7 +5,10 @@
 
 #include <math.h>
 
-enum { PAGE = SPRIG_PAGE_ROWS, SPAN = 4 * PAGE, BLOCK_QUERIES = 48, MOST_SPLIT_ROWS = 64, SPLIT_BYTES = 64 << 20 };
+enum { PAGE = SPRIG_PAGE_ROWS, SPAN = SPAN_ROWS, BLOCK_QUERIES = 48, MOST_SPLIT_ROWS = 64, SPLIT_BYTES = 64 << 20 };
+
+/* A thread's scratch has each query's scores, then this much for each one's rounded weights, then two partials each. */
+enum { ROUNDED_FLOATS = SPAN / 2 + TILE_ROWS };
 
 /* A partial softmax is the weighted values, then a tile that starts with the largest score and the weights' sum. */
 enum { LARGEST, WEIGHT };
@@ -39,13 +42,13 @@ static size_t most_queries(const sprig_cache *cache, const sprig_attention_op *o
 
 size_t attention_thread_bytes(const sprig_cache *cache, const sprig_attention_op *op)
 {
-    size_t each_query = SPAN + 2 * (cache->padded_width + TILE_ROWS);
-    return sizeof(float) * (most_queries(cache, op) * each_query + PAGE * cache->padded_width);
+    size_t each_query = SPAN + ROUNDED_FLOATS + 2 * (cache->padded_width + TILE_ROWS);
+    return sizeof(float) * most_queries(cache, op) * each_query;
 }
 
 static size_t query_bytes(const sprig_program *program, const sprig_attention_op *op)
 {
-    return round_up(sizeof(float) * program->max_rows * op->heads * program->cache->shape.head_width, 64);
+    return query_code_bytes(program, op) + round_up(sizeof(float) * program->max_rows * op->heads, 64);
 }
 
 static size_t block_bytes(const sprig_program *program)
@@ -83,57 +86,6 @@ static cached_head head_at(const attention_job *a, const query_block *b, uint32_
     return cache_head(a->cache, b->segment->is.pages[position / PAGE], a->job->op->attention.layer, b->kv_head);
 }
 
-static void score_page(const attention_job *a, const query_block *b, cached_head head, range places, float *scores,
-                       float *widened, const uint8_t *next)
-{
-    const cpu_kernels *k = a->job->pass->kernels;
-    size_t width = a->cache->shape.head_width, tile = places.first / TILE_ROWS, tile_size = width * TILE_ROWS;
-    float_product p = {.tiles = head.keys + 2 * tile * tile_size,
-                       .tile_bytes = 2 * tile_size,
-                       .type = SPRIG_BF16,
-                       .rows = (uint32_t)(round_up(places.end, TILE_ROWS) - tile * TILE_ROWS),
-                       .depth = (uint32_t)width,
-                       .tokens = b->rows * a->sharing,
-                       .x = query_row(a->job, b->kv_head, b->first_row),
-                       .x_stride = width,
-                       .out = scores + tile * TILE_ROWS,
-                       .out_stride = SPAN,
-                       .next = next};
-    if (a->cache->groups) {
-        for (size_t i = 0; i < p.rows / TILE_ROWS; i++)
-            k->widen_keys(widened + i * tile_size, (const int8_t *)head.keys + (tile + i) * tile_size,
-                          head.key_scales + (tile + i) * a->cache->groups * TILE_ROWS, width);
-        p.next = p.tiles = widened, p.tile_bytes = 4 * tile_size, p.type = SPRIG_F32;
-    }
-    k->multiply_floats(&p);
-}
-
-static void weigh_page(const attention_job *a, const query_block *b, cached_head head, range places,
-                       const float *weights, float *partials, float *widened, const uint8_t *next)
-{
-    const cpu_kernels *k = a->job->pass->kernels;
-    size_t tile_size = PAGE * TILE_ROWS, skipped = places.first * TILE_ROWS;
-    float_product p = {.tiles = head.values + 2 * skipped,
-                       .tile_bytes = 2 * tile_size,
-                       .type = SPRIG_BF16,
-                       .rows = a->cache->padded_width,
-                       .depth = places.end - places.first,
-                       .tokens = b->rows * a->sharing,
-                       .x = weights + places.first,
-                       .x_stride = SPAN,
-                       .out = partials,
-                       .out_stride = a->partial_floats,
-                       .accumulate = true,
-                       .next = next};
-    if (a->cache->groups) {
-        for (size_t i = 0; i < p.rows / TILE_ROWS; i++)
-            k->widen_values(widened + i * tile_size, (const int8_t *)head.values + i * tile_size + skipped,
-                            head.value_scales + i / 2 * PAGE + places.first, p.depth);
-        p.next = p.tiles = widened, p.tile_bytes = 4 * tile_size, p.type = SPRIG_F32;
-    }
-    k->multiply_floats(&p);
-}
-
 /* Turns a query's scores into weights, which are zero wherever the block looks and this query may not. */
 static void weigh_scores(const attention_job *a, float *scores, range block, range own, float *partial)
 {
@@ -151,27 +103,44 @@ static void weigh_scores(const attention_job *a, float *scores, range block, ran
     facts[WEIGHT] = a->job->pass->kernels->exponentiate(scores + first, end - first, &facts[LARGEST]);
 }
 
-/* A BF16 page prefetches what is read next: the span's keys are followed by its values, and those by the next span. */
+/* What is read next is prefetched: the span's keys are followed by its values, and those by the next span. */
+static void find_span(const attention_job *a, const query_block *b, uint32_t start, range block, cached_span *keys,
+                      cached_span *values)
+{
+    const sprig_cache *c = a->cache;
+    *keys = *values = (cached_span){.first_tile = block.first / TILE_ROWS,
+                                    .end_tile = divide_up(block.end, TILE_ROWS),
+                                    .bits = c->bits,
+                                    .groups = c->groups,
+                                    .group_width = c->group_width,
+                                    .group_bytes = c->group_bytes};
+    const uint32_t first = block.first / PAGE, end = divide_up(block.end, PAGE);
+    for (uint32_t page = first; page < end; page++) {
+        const cached_head head = head_at(a, b, start + page * PAGE);
+        keys->pages[page] = head.keys;
+        values->pages[page] = keys->next[keys->next_count++] = head.values;
+    }
+    const uint32_t last = block_visible(b).end - 1;
+    for (uint32_t at = start + SPAN; at <= last && at < start + 2 * SPAN; at += PAGE)
+        values->next[values->next_count++] = head_at(a, b, at).keys;
+    if (!values->next_count) values->next[values->next_count++] = values->pages[end - 1];
+}
+
 static void attend_span(const attention_job *a, const query_block *b, uint32_t span, float *partials, uint32_t thread)
 {
-    float *widened = thread_scratch(a->job->pass, thread), *scores = widened + PAGE * a->cache->padded_width;
-    const uint32_t start = span * SPAN;
-    const range all = block_visible(b), block = clipped(all, start, SPAN);
-    const uint32_t first = block.first / PAGE * PAGE;
-    for (uint32_t at = first; at < block.end; at += PAGE) {
-        const uint8_t *next =
-            at + PAGE < block.end ? head_at(a, b, start + at + PAGE).keys : head_at(a, b, start + first).values;
-        score_page(a, b, head_at(a, b, start + at), clipped(block, at, PAGE), scores + at, widened, next);
-    }
-    for (size_t q = 0; q < (size_t)b->rows * a->sharing; q++) {
+    const cpu_kernels *k = a->job->pass->kernels;
+    const uint32_t start = span * SPAN, queries = b->rows * a->sharing;
+    const range block = clipped(block_visible(b), start, SPAN);
+    float *scores = thread_scratch(a->job->pass, thread), *room = scores + (size_t)queries * SPAN;
+    cached_span keys, values;
+    find_span(a, b, start, block, &keys, &values);
+    k->score_keys(&keys, queries_from(a->job, b->kv_head, b->first_row), queries, scores);
+    for (size_t q = 0; q < queries; q++) {
         range own = clipped(visible(b, b->first_row + (uint32_t)q / a->sharing), start, SPAN);
         weigh_scores(a, scores + q * SPAN, block, own, partials + q * a->partial_floats);
     }
-    for (uint32_t at = first; at < block.end; at += PAGE) {
-        cached_head after = head_at(a, b, min_u32(start + at + PAGE, all.end - 1));
-        weigh_page(a, b, head_at(a, b, start + at), clipped(block, at, PAGE), scores + at, partials, widened,
-                   at + PAGE < block.end ? after.values : after.keys);
-    }
+    const rounded_rows rounded = {(int16_t *)room, room + (size_t)queries * SPAN / 2, SPAN};
+    k->weigh_values(&values, &(weighing){scores, queries, partials, a->partial_floats, rounded});
 }
 
 static void merge(const attention_job *a, float *total, const float *partial)
@@ -199,7 +168,7 @@ static void finish_block(void *argument, uint32_t task, uint32_t thread)
     const sprig_executable *pass = a->job->pass;
     size_t queries = (size_t)b->rows * a->sharing, span_floats = queries * a->partial_floats;
     size_t width = a->cache->shape.head_width;
-    float *totals = (float *)thread_scratch(pass, thread) + PAGE * a->cache->padded_width + queries * SPAN;
+    float *totals = (float *)thread_scratch(pass, thread) + queries * (SPAN + ROUNDED_FLOATS);
     for (uint32_t i = 0; i < b->spans; i++) {
         float *partials = b->partials ? b->partials + i * span_floats : i ? totals + span_floats : totals;
         if (!b->partials) attend_span(a, b, b->first_span + i, partials, thread);

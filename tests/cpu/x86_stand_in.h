@@ -22,6 +22,7 @@ static inline vf vf_swap(vf v, int stride) { EACH_LANE(vf, v[i ^ stride]); }
 static inline vf vf_from_f16(const uint16_t *from) { EACH_LANE(vf, sprig_from_f16(from[i])); }
 static inline vf vf_from_bf16(const uint16_t *from) { EACH_LANE(vf, sprig_from_bf16(from[i])); }
 static inline vf vf_from_bytes(const int8_t *from) { EACH_LANE(vf, from[i]); }
+static inline vi vi_halves_from_bytes(const int8_t *from) { EACH_LANE(vi, (uint16_t)from[2 * i] + from[2 * i + 1] * 65536); }
 static inline vi vi_low_halves(vi v) { EACH_LANE(vi, (int16_t)v[i]); }
 /* clang-format on */
 
@@ -38,6 +39,11 @@ static inline vi dot_pairs(vi bytes, vi factors)
     for (int i = 0; i < 4 * LANES; i++)
         sums[i / 2] = (int16_t)(sums[i / 2] + ((uint8_t *)&bytes)[i] * ((int8_t *)&factors)[i]);
     return vi_load(sums);
+}
+
+static inline vi dot_halves(vi sum, vi a, vi b)
+{
+    return (vi)((vu)sum + (vu)(vi_low_halves(a) * vi_low_halves(b)) + (vu)((a >> 16) * (b >> 16)));
 }
 
 static inline void vi_store_bytes(int8_t *to, vi v)

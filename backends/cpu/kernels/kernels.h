@@ -12,6 +12,9 @@
 #define STREAMS 4        /* Long runs of memory read at once. Some cores read several faster than one. */
 #define STATE_COLUMNS 64 /* The delta rule's state is kept in blocks of this many columns. */
 
+/* Adding this rounds a small float to a whole number, ties to even, which is left in the sum's low bits. */
+#define ROUNDER 12582912.0F
+
 /* A float tile is 16 values for each column in turn. An integer tile is, for each group in turn, its units and its
  * 16 scales, with perhaps 16 offsets after those. In a unit, bit field p of a row's byte j is the unit's column
  * 4p + j. */
@@ -84,9 +87,45 @@ typedef struct float_product {
     const float *x;
     float *out;
     size_t x_stride, out_stride;
-    bool accumulate;  /* Go on from the sums in `out`, whose rows are then whole tiles. */
-    const void *next; /* Tiles like these to prefetch, or NULL if the matrix goes on after them. */
 } float_product;
+
+/* Queries or softmax weights, as 16-bit codes and a scale for each row. */
+typedef struct rounded_rows {
+    int16_t *codes;
+    float *scales;
+    size_t stride;
+} rounded_rows;
+
+/* Attention takes this many positions at a time, and a query's scores or weights are a row of that length. */
+#define SPAN_PAGES 4
+#define SPAN_ROWS (SPAN_PAGES * SPRIG_PAGE_ROWS)
+
+/* In a cache of 16-bit codes, a key's Euclidean length is under 2^KEY_BITS and each number of a value is under
+ * 2^VALUE_BITS. Queries and weights are scaled so that their sums with those fit 32 bits. */
+#define KEY_BITS 15
+#define VALUE_BITS 13
+
+/* A span's keys or its values, for one KV head. In each page, they are cut along the head into groups: a float scale
+ * for each position, then tiles of codes. A tile has, for each two columns in turn, each of its 16 rows' two codes.
+ * Keys have positions for rows, and values have them for columns. */
+#define PAGE_SCALE_BYTES (SPRIG_PAGE_ROWS * sizeof(float))
+typedef struct cached_span {
+    const uint8_t *pages[SPAN_PAGES];
+    uint32_t first_tile, end_tile;      /* The positions to read, in sixteens. Other pages are not set. */
+    const uint8_t *next[SPAN_PAGES];    /* The pages to prefetch. */
+    uint32_t next_count;                /* At least 1. */
+    uint32_t bits, groups, group_width; /* 8 bits in groups of 32, or 16 in one group. */
+    size_t group_bytes;
+} cached_span;
+
+/* out[q] += the sum over positions of weights[q][position] * value[position] */
+typedef struct weighing {
+    const float *weights;
+    uint32_t queries;
+    float *out;
+    size_t out_stride;
+    rounded_rows room; /* For the weights. */
+} weighing;
 
 /* One token of the delta rule for one head. `value` and `out` have room for whole blocks of columns. */
 typedef struct delta_step {
@@ -116,9 +155,11 @@ typedef struct best_logits {
     X(void, hadamard, (float *out, const float *x, uint32_t block, size_t count))                                      \
     /* `group` is a multiple of 32, and divides `count`. */                                                            \
     X(void, quantise, (int8_t * codes, group_facts * facts, const float *x, uint32_t group, size_t count))             \
-    /* out[k][r] = codes[k][r] * scales[k / 32][r] for a tile of keys, or * scales[k] for one of values. */            \
-    X(void, widen_keys, (float *out, const int8_t *codes, const float *scales, size_t depth))                          \
-    X(void, widen_values, (float *out, const int8_t *codes, const float *scales, size_t depth))                        \
+    /* Makes one of rounded_rows from `count` floats, a multiple of 16, and returns its scale. */                      \
+    X(float, round_query, (int16_t * codes, const float *x, size_t count))                                             \
+    /* scores[q][position] = queries[q] . key[position]. It may also write the rest of a page. */                      \
+    X(void, score_keys, (const cached_span *keys, rounded_rows queries, uint32_t count, float *scores))                \
+    X(void, weigh_values, (const cached_span *values, const weighing *with))                                           \
     /* Replaces a whole number of tiles of scores by e^(score - *largest), and returns their sum. */                   \
     X(float, exponentiate, (float *scores, size_t count, float *largest))                                              \
     /* out[c] = silu(the sum over taps t of rows[t][c] * weights[t * stride + c]) */                                   \

@@ -64,6 +64,23 @@ INLINE void fetch_ahead(const uint8_t *const *tiles, size_t vectors, size_t inde
         __builtin_prefetch(tiles[0] + ahead + vectors * byte + index * step, 0, 2);
 }
 
+/* What is far ahead, such as attention's next page, would not last in the first-level cache. So a line comes to the
+ * second, and only later to the first. */
+INLINE void fetch_column(const uint8_t *const *tiles, int vectors, size_t k, size_t column_bytes, ptrdiff_t ahead)
+{
+    enum { NEAR = 512 };
+    const size_t byte = k * column_bytes;
+    if (!ONE_STREAM && byte % UNIT_BYTES) return;
+    UNROLLED_FOR (int v = 0; v < vectors; v += TILE_VECTORS) {
+        if (ONE_STREAM) {
+            fetch_ahead(tiles, vectors, v, byte, column_bytes, ahead);
+        } else {
+            __builtin_prefetch(tiles[v] + byte + ahead, 0, 2);
+            __builtin_prefetch(tiles[v] + byte + NEAR);
+        }
+    }
+}
+
 /* How many tokens the next block takes, so that the last two blocks are not one full and one nearly empty. */
 INLINE uint32_t next_block(uint32_t left, uint32_t most)
 {

@@ -3,21 +3,6 @@
 
 #include <math.h>
 
-void AT_LEVEL(widen_keys)(float *out, const int8_t *codes, const float *scales, size_t depth)
-{
-    for (size_t k = 0; k < depth; k++)
-        UNROLLED_FOR (size_t r = 0; r < TILE_ROWS; r += LANES)
-            vf_store(out + k * TILE_ROWS + r,
-                     vf_from_bytes(codes + k * TILE_ROWS + r) * vf_load(scales + k / 32 * TILE_ROWS + r));
-}
-
-void AT_LEVEL(widen_values)(float *out, const int8_t *codes, const float *scales, size_t depth)
-{
-    for (size_t k = 0; k < depth; k++)
-        UNROLLED_FOR (size_t r = 0; r < TILE_ROWS; r += LANES)
-            vf_store(out + k * TILE_ROWS + r, vf_from_bytes(codes + k * TILE_ROWS + r) * scales[k]);
-}
-
 float AT_LEVEL(exponentiate)(float *scores, size_t count, float *largest)
 {
     vf peak = vf_all(-INFINITY), sum = vf_all(0);

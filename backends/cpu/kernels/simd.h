@@ -84,10 +84,12 @@ INLINE vf vf_select(vi mask, vf yes, vf no)
  *   vf_max(a, b)                   b if a is NaN
  *   vf_swap(v, stride)             lane i takes lane i ^ stride
  *   vf_from_f16, _bf16, _bytes     widen LANES numbers from memory
+ *   vi_halves_from_bytes           widens 2 * LANES int8 to int16
  *   vi_store_bytes                 narrows to int8
  *   dot_small(sum, codes, x)       adds each lane's four byte products, for codes below 16. `sum` may be two int16
  *                                  halves, until dot_small_total; DOT_IS_WIDE says that it is not
  *   dot_bytes(sum, codes, x)       the same in int32, for (codes - DOT_BYTES_BIAS)
+ *   dot_halves(sum, a, b)          adds each lane's two int16 products, and may wrap
  * and those that multiply by table:
  *   vi_look_up(table, indices)     each byte takes one of 16
  *   dot_pairs(bytes, factors)      each half of a lane is the sum of its two byte products
@@ -118,6 +120,14 @@ INLINE vi dot_bytes_at(vi sum, vi codes, const int8_t *four)
 #else
     return dot_bytes(sum, codes, four_bytes(four));
 #endif
+}
+
+/* Stores each lane's low half. */
+INLINE void vi_store_halves(int16_t *to, vi v)
+{
+    typedef uint16_t halves __attribute__((vector_size(2 * LANES)));
+    const halves low = __builtin_convertvector((vu)v, halves);
+    memcpy(to, &low, sizeof low);
 }
 
 /* The first `count` floats, or a whole vector if there are more; other lanes are zero. */
@@ -169,9 +179,6 @@ INLINE vf vf_abs(vf v)
 {
     return (vf)((vi)v & 0x7fffffff);
 }
-
-/* Adding this rounds a small float to a whole number, ties to even, which is left in the sum's low bits. */
-#define ROUNDER 12582912.0F
 
 /* e^x for x <= 0, to 2 ulp; exactly 0 below -87, so that masked scores add nothing. */
 INLINE vf vf_exp_negative(vf x)

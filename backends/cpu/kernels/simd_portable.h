@@ -1,6 +1,8 @@
 /* Four lanes in the compiler's own vector types, which any CPU can run, and Arm's dot product; for simd.h. */
 #ifdef __aarch64__
 #include <arm_neon.h>
+#elif defined(__SSE2__)
+#include <emmintrin.h>
 #endif
 
 INLINE vf vf_fma(vf a, vf b, vf c)
@@ -44,6 +46,25 @@ INLINE vf vf_from_f16(const uint16_t *from)
 INLINE vf vf_from_bytes(const int8_t *from)
 {
     return (vf){from[0], from[1], from[2], from[3]};
+}
+
+INLINE vi vi_halves_from_bytes(const int8_t *from)
+{
+    int8_t __attribute__((vector_size(8))) bytes;
+    memcpy(&bytes, from, sizeof bytes);
+    return (vi) __builtin_convertvector(bytes, vs);
+}
+
+INLINE vi dot_halves(vi sum, vi a, vi b)
+{
+#ifdef __aarch64__
+    return vmlal_s16(vmlal_s16(sum, vmovn_s32(a), vmovn_s32(b)), vshrn_n_s32(a, 16), vshrn_n_s32(b, 16));
+#elif defined(__SSE2__)
+    return (vi)((vu)sum + (vu)_mm_madd_epi16((__m128i)a, (__m128i)b));
+#else
+    const vi low = ((vi)((vu)a << 16) >> 16) * ((vi)((vu)b << 16) >> 16);
+    return (vi)((vu)sum + (vu)low + (vu)((a >> 16) * (b >> 16)));
+#endif
 }
 
 INLINE void vi_store_bytes(int8_t *to, vi v)

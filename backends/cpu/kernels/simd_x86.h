@@ -57,6 +57,11 @@ INLINE vf vf_from_bytes(const int8_t *from)
     return vf_from_ints((vi)X86(cvtepi8_epi32)(LOAD_QUARTER(from)));
 }
 
+INLINE vi vi_halves_from_bytes(const int8_t *from)
+{
+    return (vi)X86(cvtepi8_epi16)(LOAD_HALF(from));
+}
+
 INLINE void vi_store_bytes(int8_t *to, vi v)
 {
 #if LANES == 16
@@ -103,6 +108,12 @@ INLINE vi dot_small(vi sum, vi codes, vi x)
     return sum;
 }
 
+INLINE vi dot_halves(vi sum, vi a, vi b)
+{
+    __asm__ volatile("vpaddd %2, %1, %0" : "=v"(sum) : "v"(sum), "v"(X86(madd_epi16)((raw)a, (raw)b)));
+    return sum;
+}
+
 INLINE vi dot_small_total(vi sum)
 {
     return (vi)X86(madd_epi16)((raw)sum, X86(set1_epi16)(1));
@@ -132,6 +143,16 @@ INLINE vi dot_bytes(vi sum, vi codes, vi x)
     __asm__ volatile("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(codes), "v"(x));
 #else
     __asm__ volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(codes), "x"(x));
+#endif
+    return sum;
+}
+
+INLINE vi dot_halves(vi sum, vi a, vi b)
+{
+#if LANES == 16
+    __asm__ volatile("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+#else
+    __asm__ volatile("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
 #endif
     return sum;
 }
