@@ -115,6 +115,11 @@ INLINE void add_step(variant k, int vectors, int tokens, vf totals[MOST_TOKENS][
             fetch_ahead(tiles, vectors, i, at.units + u * UNIT_BYTES, UNIT_BYTES, at.ahead);
         add_unit(k, vectors, tokens, sums, tiles, at.units + u * UNIT_BYTES, codes + u * (32 / k.bits), columns);
     }
+    /* Where branches follow that loop, GCC would otherwise copy the sums in each turn of it. */
+    if (!k.plain)
+        UNROLLED_FOR (int t = 0; t < tokens; t++)
+            UNROLLED_FOR (int v = 0; v < vectors; v++)
+                sums[t][v] = vi_apart(sums[t][v]);
     UNROLLED_FOR (int v = 0; v < vectors; v++) {
         const uint8_t *tile = tiles[v / TILE_VECTORS];
         size_t lane = v % TILE_VECTORS * LANES;
@@ -207,16 +212,18 @@ INLINE void multiply(variant k, const integer_product *p)
                             : k.bits == 2 || TOKENS < 4       ? 2
                             : k.bits == 8 && ONE_STREAM       ? TOKENS
                                                               : 4;
+    /* AVX2 has no registers for a fifth token beside what a plain variant keeps in them. */
+    const int most_wide = LANES == 8 && !DOT_IS_WIDE && k.plain ? 4 : TOKENS;
     const bool narrow = p->tokens <= (uint32_t)most_narrow;
     const uint32_t end = (p->first_band + p->bands) * STREAMS;
     for (uint32_t tile = p->first_band * STREAMS; tile < end; tile += narrow ? NARROW_TILES : TILES) {
         for (uint32_t t = 0, count; t < p->tokens; t += count) {
-            count = next_block(p->tokens - t, TOKENS);
+            count = next_block(p->tokens - t, most_wide);
             if (narrow)
                 multiply_some(k, NARROW_TILES, 1, most_narrow, count, p,
                               (block){tile / NARROW_TILES, band_count(p->weight), t});
             else
-                multiply_some(k, TILES, (TOKENS + 1) / 2, TOKENS, count, p, (block){tile, 1, t});
+                multiply_some(k, TILES, (most_wide + 1) / 2, most_wide, count, p, (block){tile, 1, t});
         }
     }
 }
