@@ -1,12 +1,12 @@
-/* Prints what the parts of a speculative round cost on the CPU, in plain steps of a random model. A plain engine and a
- * drafting one take turns, so that each ratio compares neighbouring moments of a noisy machine. */
+/* Prints what the parts of a speculative round cost on the CPU, or a step deep in the context, in plain steps of a
+ * random model. Two engines take turns, so that each ratio compares neighbouring moments of a noisy machine. */
 #include "../common/clock.h"
 #include "../common/random_model.h"
 
 #include <sprig/sprig.h>
 #include <stdlib.h>
 
-enum { DRAFTS = 2, PROMPT = 512, ROUNDS = 101 };
+enum { DRAFTS = 2, PROMPT = 512, SHALLOW = 2048, DEEP = 20480, ROUNDS = 101 };
 
 typedef struct side {
     sprig_config *config;
@@ -17,14 +17,14 @@ typedef struct side {
     double pass, picking, outside; /* Of the last round: the model's ops but for the pick, the pick, and the rest. */
 } side;
 
-static sprig_status side_open(side *s, const char *size, const char *drafter, sprig_error *err)
+static sprig_status side_open(side *s, const char *size, const char *drafter, uint32_t depth, sprig_error *err)
 {
-    static int32_t prompt[PROMPT];
-    for (int32_t i = 0; i < PROMPT; i++)
+    static int32_t prompt[DEEP];
+    for (int32_t i = 0; i < DEEP; i++)
         prompt[i] = i;
     sprig_status status = (s->config = sprig_config_new()) ? SPRIG_OK : sprig_fail(err, SPRIG_NO_MEMORY, "no memory");
     if (status == SPRIG_OK) status = sprig_config_set(s->config, "backend", "cpu", err);
-    if (status == SPRIG_OK) status = sprig_config_set(s->config, "context", "2K", err);
+    if (status == SPRIG_OK) status = sprig_config_set(s->config, "context", depth > PROMPT ? "21K" : "2K", err);
     if (status == SPRIG_OK) status = sprig_config_set(s->config, "drafter", drafter, err);
     if (status == SPRIG_OK) status = sprig_runtime_open(s->config, NULL, NULL, &s->runtime, err);
     if (status == SPRIG_OK) status = random_model_open(s->runtime, size, &s->model, err);
@@ -35,7 +35,7 @@ static sprig_status side_open(side *s, const char *size, const char *drafter, sp
     sprig_sampling_defaults(s->engine, false, -1, &sampling);
     sprig_request request = {.size = sizeof request,
                              .prompt = prompt,
-                             .prompt_count = PROMPT,
+                             .prompt_count = depth,
                              .max_tokens = 2 * ROUNDS * (1 + DRAFTS),
                              .ignore_stops = true,
                              .sampling = &sampling};
@@ -70,6 +70,11 @@ static sprig_status time_round(side *s, sprig_error *err)
     return status;
 }
 
+static double whole_round(const side *s)
+{
+    return s->pass + s->picking + s->outside;
+}
+
 static int rising(const void *a, const void *b)
 {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
@@ -82,35 +87,54 @@ static void print_spread(const char *name, double *ratios)
            ratios[3 * ROUNDS / 4]);
 }
 
-int main(int argc, char **argv)
+static sprig_status print_round_parts(side *plain, side *drafting, const char *size, sprig_error *err)
 {
-    if (argc != 2) {
-        (void)fprintf(stderr, "Usage: round-costs 2B|4B|9B|27B\n");
-        return 2;
-    }
     char mtp[64];
     (void)snprintf(mtp, sizeof mtp, "{plugin: mtp, draft_tokens: %d}", DRAFTS);
-    side plain = {0}, drafting = {0};
-    sprig_error error;
-    sprig_status status = side_open(&plain, argv[1], "none", &error);
-    if (status == SPRIG_OK) status = side_open(&drafting, argv[1], mtp, &error);
+    sprig_status status = side_open(plain, size, "none", PROMPT, err);
+    if (status == SPRIG_OK) status = side_open(drafting, size, mtp, PROMPT, err);
     double verifying[ROUNDS], draft[ROUNDS], sampling[ROUNDS];
     for (int i = 0; i < ROUNDS && status == SPRIG_OK; i++) {
-        status = time_round(&plain, &error);
-        if (status == SPRIG_OK) status = time_round(&drafting, &error);
-        double step = plain.pass + plain.picking + plain.outside;
-        verifying[i] = (drafting.pass + drafting.picking) / step;
-        draft[i] = drafting.outside / DRAFTS / step;
-        sampling[i] = (plain.picking + plain.outside) / step;
+        status = time_round(plain, err);
+        if (status == SPRIG_OK) status = time_round(drafting, err);
+        verifying[i] = (drafting->pass + drafting->picking) / whole_round(plain);
+        draft[i] = drafting->outside / DRAFTS / whole_round(plain);
+        sampling[i] = (plain->picking + plain->outside) / whole_round(plain);
     }
-    if (status == SPRIG_OK) {
-        print_spread("a pass of 3 rows", verifying);
-        print_spread("one draft, with its upkeep", draft);
-        print_spread("picking and sampling", sampling);
-    } else {
-        (void)fprintf(stderr, "round-costs: %s\n", error.message);
+    if (status != SPRIG_OK) return status;
+    print_spread("a pass of 3 rows", verifying);
+    print_spread("one draft, with its upkeep", draft);
+    print_spread("picking and sampling", sampling);
+    return SPRIG_OK;
+}
+
+static sprig_status print_growth(side *shallow, side *deep, const char *size, sprig_error *err)
+{
+    sprig_status status = side_open(shallow, size, "none", SHALLOW, err);
+    if (status == SPRIG_OK) status = side_open(deep, size, "none", DEEP, err);
+    double growth[ROUNDS];
+    for (int i = 0; i < ROUNDS && status == SPRIG_OK; i++) {
+        /* Only the second of two steps counts: in the first, the other engine's threads are still awake. */
+        for (int step = 0; step < 4 && status == SPRIG_OK; step++)
+            status = time_round(step < 2 ? shallow : deep, err);
+        growth[i] = whole_round(deep) / whole_round(shallow);
     }
-    side_close(&drafting);
-    side_close(&plain);
+    if (status == SPRIG_OK) print_spread("a step at 20K, against 2K", growth);
+    return status;
+}
+
+int main(int argc, char **argv)
+{
+    const bool growth = argc == 3 && strcmp(argv[2], "--growth") == 0;
+    if (argc != 2 && !growth) {
+        (void)fprintf(stderr, "Usage: round-costs 2B|4B|9B|27B [--growth]\n");
+        return 2;
+    }
+    side first = {0}, second = {0};
+    sprig_error error;
+    const sprig_status status = (growth ? print_growth : print_round_parts)(&first, &second, argv[1], &error);
+    if (status != SPRIG_OK) (void)fprintf(stderr, "round-costs: %s\n", error.message);
+    side_close(&second);
+    side_close(&first);
     return status != SPRIG_OK;
 }
