@@ -60,7 +60,7 @@ static void code_as_bf16(const op_job *job, coded_head *to, float *x, bool is_ke
         return;
     }
     int exponent;
-    frexpf(fmaxf(bound, 1e-15F), &exponent); /* The squares of smaller numbers may underflow. */
+    frexpf(fmaxf(bound, 1e-15F), &exponent); /* The length of a smaller key may have underflowed. */
     to->scales[0] = ldexpf(1, exponent - (is_key ? KEY_BITS : VALUE_BITS));
     const float inverse = 1 / to->scales[0];
     for (uint32_t i = 0; i < width; i++)

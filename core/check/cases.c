@@ -322,6 +322,7 @@ const check_case check_cases[] = {
     {"attention: a window", build_attention, FULL, 400, HALVES, KV(BF16, 1, 2, 128), .attention = {.heads = 2, .window = 64, .rotary_width = 32}, .first_visible = 1},
     {"attention: int8, a late start", build_attention, FULL, 330, HALVES, KV(INT8, 3, 2, 80), .attention = {.heads = 4, .window = 100, .rotary_width = 80}, .first_visible = 77},
     {"attention: heads of 22", build_attention, FULL, 140, HALVES, KV(BF16, 1, 3, 22), .attention = {.heads = 3}, .variant = true},
+    {"attention: heads of 112", build_attention, FULL, 80, HALVES, KV(BF16, 1, 1, 112), .attention = {.heads = 5}},
     {"attention: heads of 512", build_attention, FULL, 40, HALVES, KV(BF16, 1, 1, 512), .attention = {.heads = 2, .rotary_width = 512}},
     {"attention: 64 heads a key", build_attention, FULL, 30, HALVES, KV(BF16, 1, 1, 32), .attention = {.heads = 64, .rotary_width = 16}},
     {"attention: both ways", build_attention, FULL, 90, HALVES, KV(BF16, 1, 2, 64), .attention = {.heads = 4, .mode = SPRIG_ATTEND_BLOCK, .rotary_width = 64}},

@@ -153,7 +153,7 @@ def test_inspect():
     encodings = {entry["stored_type"]: entry["encoding"].split(",")[0] for entry in model["encodings"]}
     assert encodings == {"PQ2_0": "int2", "Q8_0": "int8", "F32": "f32"}
     assert model["memory"]["weight_bytes"] == sum(tensor["bytes"] for tensor in model["tensors"])
-    assert model["memory"]["cache_bytes_per_token"] == 2 * 2 * 256 * 2
+    assert model["memory"]["cache_bytes_per_token"] == 2 * 2 * (256 * 2 + 4)
 
 
 def test_inspect_counts_the_rollback_logs_and_follows_the_cache_type():

@@ -86,16 +86,18 @@ INLINE void fetch_scales(fetcher *f, size_t page, size_t group)
             __builtin_prefetch(scales + distance_to_next(f->span, page) + at, 0, 2);
 }
 
-/* STEP columns of some tiles, times as many codes of each query. Only the first block of queries prefetches: for the
- * others `f` is NULL and `ahead` is 0. */
-INLINE void add_step(variant k, block_sums sums, const uint8_t *first, size_t tile_bytes, const int16_t *codes,
-                     size_t stride, fetcher *f, ptrdiff_t ahead)
+/* STEP columns of some tiles from `column` on, times as many codes of each query. Only the first block of queries
+ * prefetches: for the others `f` is NULL and `ahead` is 0. */
+INLINE void add_step(variant k, block_sums sums, const uint8_t *first, size_t tile_bytes, size_t column,
+                     const int16_t *codes, size_t stride, fetcher *f, ptrdiff_t ahead)
 {
     const int vectors = k.tiles * TILE_VECTORS;
     const size_t pair_bytes = 2 * column_bytes(k);
     const uint8_t *tiles[VECTORS];
     UNROLLED_FOR (int v = 0; v < vectors; v++)
-        tiles[v] = first + v / TILE_VECTORS * tile_bytes;
+        tiles[v] = first + v / TILE_VECTORS * tile_bytes + column * column_bytes(k);
+    /* One stream goes through all of the tiles while the columns go through one. */
+    if (ONE_STREAM) ahead += (ptrdiff_t)((k.tiles - 1) * column * column_bytes(k));
     if (PAGES > 1 && f) fetch_in_turn(f, STEP * column_bytes(k));
     /* Left to itself, the compiler keeps an address on the stack for every pair of every query. */
     const int16_t *rows[QUERIES];

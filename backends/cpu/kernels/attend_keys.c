@@ -38,7 +38,7 @@ INLINE void score_block(variant k, const cached_span *span, size_t group, size_t
                     sums[q][v] = vi_apart(vi_all(0));
             size_t column = start;
             do
-                add_step(k, sums, codes + column * column_bytes(k), tile_bytes, x.codes + column, x.stride, f, ahead);
+                add_step(k, sums, codes, tile_bytes, column, x.codes + column, x.stride, f, ahead);
             while ((column += STEP) < stop);
             hold_sums(k, sums);
             if (stop < width) {

@@ -1,7 +1,8 @@
 /* Softmax weights times values. */
 #include "attend.h"
 
-/* Rounds weights times their values' scales, and returns the codes' scale. Zeros at either end would change nothing. */
+/* Rounds weights times their values' scales, and returns the codes' scale. Zeros at either end would change nothing,
+ * whatever is stored there, as the cache never holds a value's scale that is not finite. */
 INLINE float round_weights(int16_t *codes, const float *weights, const float *scales, size_t count)
 {
     /* What keeps a sum within 32 bits, less the most that rounding adds. */
@@ -24,7 +25,7 @@ INLINE float round_weights(int16_t *codes, const float *weights, const float *sc
     return scale;
 }
 
-/* STEP positions of a group's first tile of values. */
+/* STEP positions of the span, and a group's first tile in their page. */
 typedef struct value_step {
     const uint8_t *codes;
     size_t position;
@@ -45,7 +46,8 @@ INLINE void weigh_block(variant k, const value_group *group, size_t tile, rounde
         sums[q][v] = vi_apart(vi_all(0));
     const value_step *step = group->steps, *end = group->end;
     do
-        add_step(k, sums, step->codes + tile * tile_bytes, tile_bytes, x.codes + step->position, SPAN_ROWS, f, ahead);
+        add_step(k, sums, step->codes + tile * tile_bytes, tile_bytes, step->position % PAGE, x.codes + step->position,
+                 SPAN_ROWS, f, ahead);
     while (++step < end);
     hold_sums(k, sums);
     FOR_EACH_SUM (k) {
@@ -84,11 +86,10 @@ INLINE void start_values(value_group *to, fetcher *f, size_t group, tile_range s
             round_weights(w->room.codes + q * SPAN_ROWS + first, w->weights + q * SPAN_ROWS + first, scales, count);
     to->ahead = distance_to_next(span, seen.first / PAGE_TILES);
     to->end = to->steps;
-    const size_t step_bytes = STEP * TILE_ROWS * span->bits / 8;
     for (size_t turn = seen.first; turn < seen.first + PAGE_TILES; turn++) {
         for (size_t tile = turn; tile < seen.end; tile += PAGE_TILES) {
             const uint8_t *codes = cached_group(span, tile / PAGE_TILES, group) + PAGE_SCALE_BYTES;
-            *to->end++ = (value_step){codes + tile % PAGE_TILES * step_bytes, tile * STEP};
+            *to->end++ = (value_step){codes, tile * STEP};
         }
     }
 }

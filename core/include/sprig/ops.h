@@ -115,7 +115,8 @@ typedef enum sprig_attention_mode {
  * reads KV head h / (heads / kv_heads):
  *     out = sum over visible s of softmax(q . k[s] / sqrt(head_width)) * v[s]
  * A row at position p sees nothing before the segment's `first_visible`, nor, given a window, before
- * p + 1 - window. What it does not see never affects it, whatever bytes are there. */
+ * p + 1 - window. What it does not see never affects it, whatever bytes are there. A backend may take both products
+ * in 16-bit floats or integers. */
 typedef struct sprig_attention_op {
     sprig_value_id query, key, value, out;
     uint32_t layer, heads;
