@@ -23,7 +23,7 @@ static void finish_head(const op_job *job, float *out, const float *in, const fl
     }
 }
 
-/* A key or a value, as the cache holds it. */
+/* A key or a value, as the cache holds it. It starts as zeros. */
 typedef struct coded_head {
     int16_t codes[MOST];
     float scales[MOST / 32];
@@ -56,7 +56,7 @@ static void code_as_bf16(const op_job *job, coded_head *to, float *x, bool is_ke
     const float bound =
         is_key ? sqrtf(job->pass->kernels->sum_of_squares(x, width)) : sprig_from_bf16((uint16_t)largest);
     if (!isfinite(bound)) {
-        *to = (coded_head){.scales = {NAN}};
+        to->scales[0] = NAN;
         return;
     }
     int exponent;
@@ -79,7 +79,7 @@ static inline void store(const op_job *job, uint8_t *half, uint32_t place, float
     const sprig_cache *cache = job->pass->program->cache;
     const size_t width = cache->group_width;
     const bool bytes = cache->bits == 8;
-    coded_head coded;
+    coded_head coded = {0};
     if (bytes)
         code_as_int8(job, &coded, x);
     else

@@ -33,7 +33,8 @@ static void attend(const sprig_backend *cpu, sprig_device *device, sprig_kv_type
     static const uint32_t pages[] = {4, 0, 3, 1, 2};
     const sprig_cache_shape shape = {sizeof shape, 5, 1, kv_type, .attention_layers = 1, 1, WIDTH};
     const sprig_op op = {sizeof op, SPRIG_OP_ATTENTION, "attend", .attention = {QUERY, KEY, VALUE, OUT, .heads = 1}};
-    sprig_value values[VALUES];
+    sprig_value *values = calloc(VALUES, sizeof *values);
+    ck_assert_ptr_nonnull(values);
     for (int i = 0; i < VALUES; i++) {
         values[i] = (sprig_value){sizeof *values, SPRIG_VALUE_FLOAT, .width = WIDTH};
         ASSERT_OK(cpu->buffer_create(device, sizeof rows[i], &values[i].buffer, &test_error));
@@ -50,6 +51,7 @@ static void attend(const sprig_backend *cpu, sprig_device *device, sprig_kv_type
     cpu->cache_destroy(device, program.cache);
     for (int i = 0; i < VALUES; i++)
         cpu->buffer_destroy(device, values[i].buffer);
+    free(values);
 }
 
 static void attend_in_doubles(results out)

@@ -78,12 +78,13 @@ INLINE ptrdiff_t distance_to_next(const cached_span *span, size_t page)
 
 INLINE void fetch_scales(fetcher *f, size_t page, size_t group)
 {
-    const uint8_t *scales = cached_group(f->span, page, group);
-    if (PAGES > 1)
+    if (PAGES > 1) {
         fetch_in_turn(f, PAGE_SCALE_BYTES);
-    else
-        UNROLLED_FOR (size_t at = 0; at < PAGE_SCALE_BYTES; at += UNIT_BYTES)
-            __builtin_prefetch(scales + distance_to_next(f->span, page) + at, 0, 2);
+        return;
+    }
+    const uint8_t *next = cached_group(f->span, page, group) + distance_to_next(f->span, page);
+    UNROLLED_FOR (size_t at = 0; at < PAGE_SCALE_BYTES; at += UNIT_BYTES)
+        __builtin_prefetch(next + at, 0, 2);
 }
 
 /* STEP columns of some tiles from `column` on, times as many codes of each query. Only the first block of queries
