@@ -5,11 +5,12 @@
 #include <math.h>
 
 enum { BATCH = 32, AHEAD = 3 };
+_Static_assert(BATCH >= SPRIG_MAX_TENTATIVE, "no state outlasts a batch of tentative rows");
 
 typedef struct delta_scratch {
     delta_step steps[BATCH];
     float zeros[SPRIG_MAX_DELTA_WIDTH];
-    _Alignas(64) float state[];
+    _Alignas(64) float spare[];
 } delta_scratch;
 
 /* A head's rows in this pass are numbered: the convolution's history, then the kept rows, then the segment's own. */
@@ -26,7 +27,7 @@ typedef struct head_task {
 
 size_t delta_thread_bytes(const sprig_cache *cache)
 {
-    return sizeof(delta_scratch) + cache->state_floats * sizeof(float);
+    return sizeof(delta_scratch) + sizeof(float) * cache->shape.delta_width * STATE_COLUMNS;
 }
 
 static const float *inputs(const head_task *t, uint32_t row, uint32_t channel)
@@ -66,15 +67,16 @@ static void prepare_step(const head_task *t, uint32_t row, delta_step *step)
     step->beta = 1 / (1 + expf(-gate_input(t, row, true)));
 }
 
-static void advance(const head_task *t, float *to, const float *from, uint32_t first, uint32_t end)
+/* The rows from `certain` on leave the state alone. */
+static void advance(const head_task *t, float *state, uint32_t certain, uint32_t end)
 {
     uint32_t width = t->cache->shape.delta_width;
     delta_step *steps = t->scratch->steps;
-    for (; first < end; first += BATCH, from = to) {
-        uint32_t count = min_u32(BATCH, end - first);
+    for (uint32_t first = t->history, count; first < end; first += count) {
+        count = end - first <= BATCH ? end - first : min_u32(BATCH, certain - first);
         for (uint32_t i = 0; i < count; i++)
             prepare_step(t, first + i, &steps[i]);
-        t->pass->kernels->recur(to, from, width, steps, count);
+        t->pass->kernels->recur(state, t->scratch->spare, width, steps, count, min_u32(count, certain - first));
         for (uint32_t row = max_u32(first, t->own); row < first + count; row++)
             memcpy(float_row(t->pass, t->op->out, t->segment->first_row + row - t->own) + t->head * width,
                    steps[row - first].out, width * sizeof(float));
@@ -141,8 +143,7 @@ static void run_head(void *argument, uint32_t task, uint32_t thread)
     }
     fetch_start(&t);
     uint32_t end = t.own + s->rows, certain = end - s->tentative;
-    advance(&t, state, state, t.history, certain);
-    advance(&t, t.scratch->state, state, certain, end);
+    advance(&t, state, certain, end);
     write_log(&t, certain - t.history, end, op->tiled ? head < shape->key_heads : head % sharing == 0);
 }
 

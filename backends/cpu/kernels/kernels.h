@@ -165,8 +165,9 @@ typedef struct best_logits {
     /* out[c] = silu(the sum over taps t of rows[t][c] * weights[t * stride + c]) */                                   \
     X(void, convolve,                                                                                                  \
       (float *out, const float *const *rows, const float *weights, size_t stride, uint32_t taps, size_t count))        \
-    /* Takes a head's state from `from` through `count` steps, at least one, and leaves it in `to`. */                 \
-    X(void, recur, (float *to, const float *from, uint32_t width, delta_step *steps, uint32_t count))                  \
+    /* Takes a head through `count` steps, at least one. The first `certain` change its state, and the others are      \
+     * worked out in `spare`, which holds a block of its columns. */                                                   \
+    X(void, recur, (float *state, float *spare, uint32_t width, delta_step *steps, uint32_t count, uint32_t certain))  \
     X(void, pick, (best_logits * best, const float *logits, uint32_t count))                                           \
     /* Reads `bytes` as `streams` interleaved runs, and returns something that depends on all of them. */              \
     X(int32_t, stream, (const uint8_t *data, size_t bytes, uint32_t streams, size_t ahead))
