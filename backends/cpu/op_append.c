@@ -23,81 +23,84 @@ static void finish_head(const op_job *job, float *out, const float *in, const fl
     }
 }
 
-/* A key or a value, as the cache holds it. It starts as zeros. */
-typedef struct coded_head {
-    int16_t codes[MOST];
-    float scales[MOST / 32];
-} coded_head;
-
-static void code_as_int8(const op_job *job, coded_head *to, const float *x)
-{
-    const sprig_cache *cache = job->pass->program->cache;
-    int8_t codes[MOST];
-    group_facts facts[MOST / 32];
-    job->pass->kernels->quantise(codes, facts, x, 32, cache->padded_width);
-    for (uint32_t i = 0; i < cache->padded_width; i++)
-        to->codes[i] = (int16_t)codes[i];
-    for (uint32_t g = 0; g < cache->groups; g++)
-        to->scales[g] = facts[g].scale;
-}
-
-/* Rounds to BF16, and then to multiples of the least power of two that KEY_BITS or VALUE_BITS allow. Only a number
- * whose code is under 128 loses anything by that. */
-static void code_as_bf16(const op_job *job, coded_head *to, float *x, bool is_key)
-{
-    const uint32_t width = job->pass->program->cache->padded_width;
-    int16_t largest = 0; /* Sizes are in the order of their bits. */
-    for (uint32_t i = 0; i < width; i++) {
-        const uint16_t bits = sprig_to_bf16(x[i]);
-        const int16_t size = (int16_t)(bits & 0x7fff);
-        largest = (int16_t)(size > largest ? size : largest);
-        x[i] = sprig_from_bf16(bits);
-    }
-    const float bound =
-        is_key ? sqrtf(job->pass->kernels->sum_of_squares(x, width)) : sprig_from_bf16((uint16_t)largest);
-    if (!isfinite(bound)) {
-        to->scales[0] = NAN;
-        return;
-    }
-    int exponent;
-    frexpf(fmaxf(bound, 1e-15F), &exponent); /* The length of a smaller key may have underflowed. */
-    to->scales[0] = ldexpf(1, exponent - (is_key ? KEY_BITS : VALUE_BITS));
-    const float inverse = 1 / to->scales[0];
-    for (uint32_t i = 0; i < width; i++)
-        to->codes[i] = (int16_t)(x[i] * inverse + ROUNDER - ROUNDER);
-}
-
 /* Where a row's code for a column is, in tiles of `depth` columns. */
 static size_t pair_index(size_t depth, size_t row, size_t column)
 {
     return (row / TILE_ROWS * depth + column / 2 * 2) * TILE_ROWS + row % TILE_ROWS * 2 + column % 2;
 }
 
-/* `x` is padded with zeros to whole groups, and is rounded in place. */
-static inline void store(const op_job *job, uint8_t *half, uint32_t place, float *x, bool is_key)
+/* Where number `start + i` of a key or a value is in a group of `width`. `start` is a multiple of TILE_ROWS. */
+static inline size_t code_index(size_t width, bool is_key, size_t place, size_t start, size_t i)
 {
-    const sprig_cache *cache = job->pass->program->cache;
-    const size_t width = cache->group_width;
-    const bool bytes = cache->bits == 8;
-    coded_head coded = {0};
-    if (bytes)
-        code_as_int8(job, &coded, x);
-    else
-        code_as_bf16(job, &coded, x, is_key);
-    for (uint32_t g = 0; g < cache->groups; g++) {
-        uint8_t *group = half + g * cache->group_bytes, *tiles = group + PAGE_SCALE_BYTES;
-        const int16_t *codes = coded.codes + g * width;
-        ((float *)group)[place] = coded.scales[g];
-        for (size_t start = 0; start < width; start += TILE_ROWS) {
-            const size_t first = is_key ? pair_index(width, place, start) : pair_index(SPRIG_PAGE_ROWS, start, place);
-            for (size_t i = 0; i < TILE_ROWS; i++) {
-                const size_t at = first + (is_key ? pair_index(0, 0, i) : pair_index(0, i, 0));
-                if (bytes)
-                    tiles[at] = (uint8_t)codes[start + i];
-                else
-                    ((int16_t *)tiles)[at] = codes[start + i];
-            }
-        }
+    return is_key ? pair_index(width, place, start) + pair_index(0, 0, i)
+                  : pair_index(SPRIG_PAGE_ROWS, start, place) + pair_index(0, i, 0);
+}
+
+static inline void store_as_int8(const sprig_executable *pass, uint8_t *group, size_t place, const float *x,
+                                 bool is_key)
+{
+    const sprig_cache *cache = pass->program->cache;
+    int8_t codes[MOST];
+    group_facts facts[MOST / 32];
+    pass->kernels->quantise(codes, facts, x, 32, cache->padded_width);
+    for (size_t g = 0; g < cache->groups; g++, group += cache->group_bytes) {
+        ((float *)group)[place] = facts[g].scale;
+        int8_t *tiles = (int8_t *)(group + PAGE_SCALE_BYTES);
+        for (size_t start = 0; start < 32; start += TILE_ROWS)
+            for (size_t i = 0; i < TILE_ROWS; i++)
+                tiles[code_index(32, is_key, place, start, i)] = codes[g * 32 + start + i];
+    }
+}
+
+static float largest_size(const float *x, size_t count)
+{
+    uint32_t largest = 0; /* Sizes are in the order of their bits. */
+    for (size_t i = 0; i < count; i++) {
+        uint32_t bits;
+        memcpy(&bits, &x[i], sizeof bits);
+        largest = max_u32(largest, bits & 0x7fffffff);
+    }
+    return sprig_from_bf16((uint16_t)(largest >> 16));
+}
+
+/* Rounds `x` to BF16 in place, and then to multiples of the least power of two that KEY_BITS or VALUE_BITS allow. Only
+ * a number whose code is under 128 loses anything by that. */
+static inline void store_as_bf16(const sprig_executable *pass, uint8_t *group, size_t place, float *x, bool is_key)
+{
+    const sprig_cache *cache = pass->program->cache;
+    const size_t width = cache->padded_width;
+    for (size_t i = 0; i < width; i++)
+        x[i] = sprig_from_bf16(sprig_to_bf16(x[i]));
+    const float bound = is_key ? sqrtf(pass->kernels->sum_of_squares(x, width)) : largest_size(x, width);
+    float scale = NAN, inverse = 0;
+    if (isfinite(bound)) {
+        int exponent;
+        frexpf(fmaxf(bound, 1e-15F), &exponent); /* The length of a smaller key may have underflowed. */
+        scale = ldexpf(1, exponent - (is_key ? KEY_BITS : VALUE_BITS));
+        inverse = 1 / scale;
+    } else {
+        memset(x, 0, width * sizeof *x);
+    }
+    ((float *)group)[place] = scale;
+    int16_t *tiles = (int16_t *)(group + PAGE_SCALE_BYTES);
+    for (size_t start = 0; start < width; start += TILE_ROWS) {
+        int16_t codes[TILE_ROWS];
+        for (size_t i = 0; i < TILE_ROWS; i++)
+            codes[i] = (int16_t)(x[start + i] * inverse + ROUNDER - ROUNDER);
+        for (size_t i = 0; i < TILE_ROWS; i++)
+            tiles[code_index(width, is_key, place, start, i)] = codes[i];
+    }
+}
+
+/* The key and the value are padded with zeros to whole groups. */
+static void store(const sprig_executable *pass, cached_head to, size_t place, float *key, float *value)
+{
+    if (pass->program->cache->bits == 8) {
+        store_as_int8(pass, to.keys, place, key, true);
+        store_as_int8(pass, to.values, place, value, false);
+    } else {
+        store_as_bf16(pass, to.keys, place, key, true);
+        store_as_bf16(pass, to.values, place, value, false);
     }
 }
 
@@ -113,7 +116,9 @@ static void append_row(const op_job *job, uint32_t row)
     turn t;
     for (uint32_t i = 0; i < op->rotary_width / 2; i++)
         sincosf((float)position * op->frequencies[i], &t.sines[i], &t.cosines[i]);
-    float query[MOST] = {0}, key[MOST] = {0}, value[MOST] = {0};
+    float query[MOST], key[MOST], value[MOST];
+    for (uint32_t i = width; i < cache->padded_width; i++)
+        query[i] = key[i] = value[i] = 0;
     for (uint32_t h = 0; h < cache->shape.kv_heads; h++) {
         finish_head(job, key, float_row(pass, op->key, row) + h * width, op->key_gains, 1, &t);
         memcpy(value, float_row(pass, op->value, row) + h * width, width * sizeof *value);
@@ -122,9 +127,8 @@ static void append_row(const op_job *job, uint32_t row)
             memset(value, 0, width * sizeof *value);
             key[0] = NAN;
         }
-        const cached_head to = cache_head(cache, s->is.pages[position / SPRIG_PAGE_ROWS], op->layer, h);
-        store(job, to.keys, position % SPRIG_PAGE_ROWS, key, true);
-        store(job, to.values, position % SPRIG_PAGE_ROWS, value, false);
+        store(pass, cache_head(cache, s->is.pages[position / SPRIG_PAGE_ROWS], op->layer, h),
+              position % SPRIG_PAGE_ROWS, key, value);
         rounded_rows rounded = queries_from(job, h, row);
         for (uint32_t i = 0; op->query && i < sharing; i++, rounded.codes += rounded.stride, rounded.scales++) {
             finish_head(job, query, float_row(pass, op->query, row) + (h * sharing + i) * width, op->query_gains,
