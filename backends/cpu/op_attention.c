@@ -5,10 +5,10 @@
 
 #include <math.h>
 
-enum { PAGE = SPRIG_PAGE_ROWS, SPAN = SPAN_ROWS, BLOCK_QUERIES = 48, MOST_SPLIT_ROWS = 64, SPLIT_BYTES = 64 << 20 };
+enum { PAGE = SPRIG_PAGE_ROWS, BLOCK_QUERIES = 48, MOST_SPLIT_ROWS = 64, SPLIT_BYTES = 64 << 20 };
 
 /* A thread's scratch has each query's scores, then this much for each one's rounded weights, then two partials each. */
-enum { ROUNDED_FLOATS = SPAN / 2 + TILE_ROWS };
+enum { ROUNDED_FLOATS = SPAN_ROWS / 2 + TILE_ROWS };
 
 /* A partial softmax is the weighted values, then a tile that starts with the largest score and the weights' sum. */
 enum { LARGEST, WEIGHT };
@@ -42,7 +42,7 @@ static size_t most_queries(const sprig_cache *cache, const sprig_attention_op *o
 
 size_t attention_thread_bytes(const sprig_cache *cache, const sprig_attention_op *op)
 {
-    size_t each_query = SPAN + ROUNDED_FLOATS + 2 * (cache->padded_width + TILE_ROWS);
+    size_t each_query = SPAN_ROWS + ROUNDED_FLOATS + 2 * (cache->padded_width + TILE_ROWS);
     return sizeof(float) * most_queries(cache, op) * each_query;
 }
 
@@ -121,7 +121,7 @@ static void find_span(const attention_job *a, const query_block *b, uint32_t sta
         values->pages[page] = keys->next[keys->next_count++] = head.values;
     }
     const uint32_t last = block_visible(b).end - 1;
-    for (uint32_t at = start + SPAN; at <= last && at < start + 2 * SPAN; at += PAGE)
+    for (uint32_t at = start + SPAN_ROWS; at <= last && at < start + 2 * SPAN_ROWS; at += PAGE)
         values->next[values->next_count++] = head_at(a, b, at).keys;
     if (!values->next_count) values->next[values->next_count++] = values->pages[end - 1];
 }
@@ -129,17 +129,17 @@ static void find_span(const attention_job *a, const query_block *b, uint32_t sta
 static void attend_span(const attention_job *a, const query_block *b, uint32_t span, float *partials, uint32_t thread)
 {
     const cpu_kernels *k = a->job->pass->kernels;
-    const uint32_t start = span * SPAN, queries = b->rows * a->sharing;
-    const range block = clipped(block_visible(b), start, SPAN);
-    float *scores = thread_scratch(a->job->pass, thread), *room = scores + (size_t)queries * SPAN;
+    const uint32_t start = span * SPAN_ROWS, queries = b->rows * a->sharing;
+    const range block = clipped(block_visible(b), start, SPAN_ROWS);
+    float *scores = thread_scratch(a->job->pass, thread), *room = scores + (size_t)queries * SPAN_ROWS;
     cached_span keys, values;
     find_span(a, b, start, block, &keys, &values);
     k->score_keys(&keys, queries_from(a->job, b->kv_head, b->first_row), queries, scores);
     for (size_t q = 0; q < queries; q++) {
-        range own = clipped(visible(b, b->first_row + (uint32_t)q / a->sharing), start, SPAN);
-        weigh_scores(a, scores + q * SPAN, block, own, partials + q * a->partial_floats);
+        range own = clipped(visible(b, b->first_row + (uint32_t)q / a->sharing), start, SPAN_ROWS);
+        weigh_scores(a, scores + q * SPAN_ROWS, block, own, partials + q * a->partial_floats);
     }
-    const rounded_rows rounded = {(int16_t *)room, room + (size_t)queries * SPAN / 2, SPAN};
+    const rounded_rows rounded = {(int16_t *)room, room + (size_t)queries * SPAN_ROWS / 2, SPAN_ROWS};
     k->weigh_values(&values, &(weighing){scores, queries, partials, a->partial_floats, rounded});
 }
 
@@ -168,7 +168,7 @@ static void finish_block(void *argument, uint32_t task, uint32_t thread)
     const sprig_executable *pass = a->job->pass;
     size_t queries = (size_t)b->rows * a->sharing, span_floats = queries * a->partial_floats;
     size_t width = a->cache->shape.head_width;
-    float *totals = (float *)thread_scratch(pass, thread) + queries * (SPAN + ROUNDED_FLOATS);
+    float *totals = (float *)thread_scratch(pass, thread) + queries * (SPAN_ROWS + ROUNDED_FLOATS);
     for (uint32_t i = 0; i < b->spans; i++) {
         float *partials = b->partials ? b->partials + i * span_floats : i ? totals + span_floats : totals;
         if (!b->partials) attend_span(a, b, b->first_span + i, partials, thread);
@@ -203,8 +203,8 @@ static void list_blocks(attention_job *a)
                 query_block b = {.job = a->job, .segment = s, .kv_head = head, .first_row = s->first_row + row};
                 b.rows = min_u32(a->block_rows, s->is.rows - row);
                 range all = block_visible(&b);
-                b.first_span = all.first / SPAN;
-                b.spans = divide_up(all.end, SPAN) - b.first_span;
+                b.first_span = all.first / SPAN_ROWS;
+                b.spans = divide_up(all.end, SPAN_ROWS) - b.first_span;
                 a->blocks[a->block_count++] = b;
             }
         }

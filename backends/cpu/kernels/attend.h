@@ -132,15 +132,6 @@ INLINE void hold_sums(variant k, block_sums sums)
         sums[q][v] = vi_apart(sums[q][v]);
 }
 
-/* Only the counts that a level's registers hold are compiled. */
-#define FOR_COUNT(count, call)                                                                                         \
-    if ((count) == 1) call(1);                                                                                         \
-    if ((count) == 2) call(2);                                                                                         \
-    if ((count) == 3) call(3);                                                                                         \
-    if (QUERIES > 3 && (count) == 4) call(4);                                                                          \
-    if (QUERIES > 3 && (count) == 5) call(5);                                                                          \
-    if (QUERIES > 3 && (count) == 6) call(6)
-
 INLINE rounded_rows rows_from(rounded_rows x, size_t row, size_t column)
 {
     return (rounded_rows){x.codes + row * x.stride + column, x.scales + row, x.stride};

@@ -69,7 +69,7 @@ INLINE void score_pages(int bits, fetcher *f, tile_range seen, rounded_rows x, u
 #define SCORE(n)                                                                                                       \
     score_block((variant){bits, TILES, n}, span, group, tile, seen.end, rows_from(x, q, group * span->group_width),    \
                 scores + (size_t)q * SPAN_ROWS, q ? NULL : f)
-                FOR_COUNT(count, SCORE);
+                WITH_CONSTANT(count, 1, QUERIES, SCORE);
             }
         }
     }

@@ -64,7 +64,7 @@ INLINE void weigh_tiles(int bits, int tiles, const value_group *group, size_t ti
 #define WEIGH(n)                                                                                                       \
     weigh_block((variant){bits, tiles, n}, group, tile, rows_from(w->room, q, 0), out + q * w->out_stride,             \
                 w->out_stride, q ? NULL : f)
-        FOR_COUNT(count, WEIGH);
+        WITH_CONSTANT(count, 1, QUERIES, WEIGH);
     }
 }
 

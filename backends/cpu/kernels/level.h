@@ -81,6 +81,17 @@ INLINE void fetch_column(const uint8_t *const *tiles, int vectors, size_t k, siz
     }
 }
 
+/* Runs call(n), with `count` as a constant n. Only the counts from `fewest` to `most`, at most 6, are compiled. */
+#define IF_COUNT(n, fewest, most, count, call)                                                                         \
+    if ((fewest) <= (n) && (n) <= (most) && (count) == (n)) call(n)
+#define WITH_CONSTANT(count, fewest, most, call)                                                                       \
+    IF_COUNT(1, fewest, most, count, call);                                                                            \
+    IF_COUNT(2, fewest, most, count, call);                                                                            \
+    IF_COUNT(3, fewest, most, count, call);                                                                            \
+    IF_COUNT(4, fewest, most, count, call);                                                                            \
+    IF_COUNT(5, fewest, most, count, call);                                                                            \
+    IF_COUNT(6, fewest, most, count, call)
+
 /* How many tokens the next block takes, so that the last two blocks are not one full and one nearly empty. */
 INLINE uint32_t next_block(uint32_t left, uint32_t most)
 {

@@ -92,12 +92,9 @@ void AT_LEVEL(multiply_bytes)(const integer_product *product, const split_group 
 {
     for (uint32_t band = product->first_band; band < product->first_band + product->bands; band++) {
         for (uint32_t t = 0, count; t < product->tokens; t += count) {
-            switch (count = next_block(product->tokens - t, BAND_TOKENS)) {
-            case 1: multiply_band(1, product, activations, band, t); break;
-            case 2: multiply_band(2, product, activations, band, t); break;
-            case 3: multiply_band(3, product, activations, band, t); break;
-            default: multiply_band(BAND_TOKENS, product, activations, band, t); break;
-            }
+            count = next_block(product->tokens - t, BAND_TOKENS);
+#define MULTIPLY(n) multiply_band(n, product, activations, band, t)
+            WITH_CONSTANT(count, 1, BAND_TOKENS, MULTIPLY);
         }
     }
 }

@@ -54,18 +54,8 @@ INLINE void multiply_rows(uint32_t type, int vectors, const float_product *p, ui
 {
     for (uint32_t t = 0, count; t < p->tokens; t += count) {
         count = next_block(p->tokens - t, TOKENS);
-        if (count == TOKENS)
-            multiply_block(type, vectors, TOKENS, p, row, t);
-        else if (TOKENS > 5 && count == 5)
-            multiply_block(type, vectors, 5, p, row, t);
-        else if (TOKENS > 4 && count == 4)
-            multiply_block(type, vectors, 4, p, row, t);
-        else if (TOKENS > 3 && count == 3)
-            multiply_block(type, vectors, 3, p, row, t);
-        else if (count == 2)
-            multiply_block(type, vectors, 2, p, row, t);
-        else
-            multiply_block(type, vectors, 1, p, row, t);
+#define MULTIPLY(n) multiply_block(type, vectors, n, p, row, t)
+        WITH_CONSTANT(count, 1, TOKENS, MULTIPLY);
     }
 }
 

@@ -188,19 +188,11 @@ INLINE void multiply_block(variant k, int tile_count, int tokens, const integer_
     }
 }
 
-/* Only the counts from `fewest` to `most` are compiled. */
 INLINE void multiply_some(variant k, int tile_count, int fewest, int most, uint32_t tokens, const integer_product *p,
                           block b)
 {
-#define CASE(count)                                                                                                    \
-    if (fewest <= (count) && (count) <= most && tokens == (count)) multiply_block(k, tile_count, count, p, b)
-    CASE(1);
-    CASE(2);
-    CASE(3);
-    CASE(4);
-    CASE(5);
-    CASE(6);
-#undef CASE
+#define MULTIPLY(n) multiply_block(k, tile_count, n, p, b)
+    WITH_CONSTANT(tokens, fewest, most, MULTIPLY);
 }
 
 /* A narrow pass waits for memory, so a block takes a lone tile, or one from each of STREAMS equal runs of the matrix.

@@ -4,7 +4,7 @@
 
 #ifdef HAS_TERNARY
 
-enum { GROUP = 128, CODE_BYTES = 8 * UNIT_BYTES, AHEAD = 1024, MOST_TOKENS = BAND_TOKENS };
+enum { GROUP = 128, CODE_BYTES = 8 * UNIT_BYTES, AHEAD = 1024 };
 
 /* sum_group leaves the int16 sums of dot_small, for each token of tiles_at_once(tokens) tiles. */
 #if LANES == 8
@@ -56,12 +56,9 @@ void AT_LEVEL(multiply_ternary)(const integer_product *product)
 {
     for (uint32_t band = product->first_band; band < product->first_band + product->bands; band++) {
         for (uint32_t t = 0, count; t < product->tokens; t += count) {
-            switch (count = next_block(product->tokens - t, MOST_TOKENS)) {
-            case 1: multiply_band(1, product, band, t); break;
-            case 2: multiply_band(2, product, band, t); break;
-            case 3: multiply_band(3, product, band, t); break;
-            default: multiply_band(MOST_TOKENS, product, band, t); break;
-            }
+            count = next_block(product->tokens - t, BAND_TOKENS);
+#define MULTIPLY(n) multiply_band(n, product, band, t)
+            WITH_CONSTANT(count, 1, BAND_TOKENS, MULTIPLY);
         }
     }
 }

@@ -1,6 +1,6 @@
 /* The sums of one group, for matmul_ternary.c. Compilers add a tenth to these loops in copies and spills, so they are
  * in assembly. */
-enum { LONE_TILES = 2, MOST_SUMS = MOST_TOKENS };
+enum { LONE_TILES = 2, MOST_SUMS = BAND_TOKENS };
 
 typedef vi group_sums[MOST_SUMS][TILE_VECTORS];
 

@@ -13,7 +13,7 @@ INLINE void add_unit(int tokens, vi sums[2][MOST_SUMS], const uint8_t *const *un
                      size_t u)
 {
     UNROLLED_FOR (size_t half = 0; half < 2; half++) {
-        vi x[MOST_TOKENS][2];
+        vi x[BAND_TOKENS][2];
         UNROLLED_FOR (size_t i = 0; i < 2 * (size_t)tokens; i++)
             x[i / 2][i % 2] = four_bytes(rows[i / 2] + 4 * (4 * u + 2 * half + i % 2));
         UNROLLED_FOR (int s = 0; s < tiles_at_once(tokens); s++) {
@@ -33,7 +33,7 @@ INLINE void sum_group(int tokens, group_sums sums, const uint8_t *const *tiles, 
 {
     /* A register for each address: Intel's cores take an extra slot for an indexed one. */
     const uint8_t *units[STREAMS];
-    const int8_t *rows[MOST_TOKENS];
+    const int8_t *rows[BAND_TOKENS];
     UNROLLED_FOR (int s = 0; s < tiles_at_once(tokens); s++) {
         units[s] = tiles[s] + at;
         __asm__("" : "+r"(units[s]));
