@@ -26,6 +26,7 @@ function(add_kernel_level level feature)
         endif()
     endif()
     target_link_libraries(plugin_cpu PRIVATE cpu_${level})
+    set_property(TARGET plugin_cpu APPEND PROPERTY KERNEL_LEVELS ${level})
 endfunction()
 
 add_kernel_level(portable "")

@@ -1,32 +1,16 @@
 /* Attention sums in 32-bit integers. Inputs at the edges of that range must neither overflow nor lose much. */
+#include "level_host.h"
 #include "support.h"
 
 #include <dlfcn.h>
 #include <math.h>
-#include <sprig/backend.h>
-#include <sprig/plugin.h>
 #include <stdlib.h>
 
 enum { ROWS = 300, WIDTH = 256, QUERY = 1, KEY, VALUE, OUT, VALUES };
 
 typedef double results[ROWS][WIDTH];
 
-static const char *const levels[] = {"portable", "neon", "avx2", "avx512bw", "avxvnni", "avx512", "avx512zen"};
-static const char *level;
 static float rows[VALUES][ROWS][WIDTH];
-
-static const char *option(const sprig_options *options, const char *key)
-{
-    (void)options;
-    return strcmp(key, "kernels") ? NULL : level;
-}
-
-static sprig_status leave_unset(const sprig_options *options, const char *key, int64_t least, int64_t most,
-                                int64_t *value, sprig_error *err)
-{
-    (void)options, (void)key, (void)least, (void)most, (void)value, (void)err;
-    return SPRIG_OK;
-}
 
 static void attend(const sprig_backend *cpu, sprig_device *device, sprig_kv_type kv_type)
 {
@@ -95,14 +79,15 @@ static void assert_every_level_is_within(double tolerance, sprig_kv_type kv_type
     void *library = dlopen(CPU_PLUGIN, RTLD_NOW);
     ck_assert_ptr_nonnull(library);
     const sprig_backend *cpu = ((const sprig_plugin *(*)(void))dlsym(library, "sprig_plugin_entry"))()->table;
-    const sprig_host host = {.size = sizeof host, .option = option, .option_integer = leave_unset};
-    for (size_t l = 0; l < sizeof levels / sizeof *levels; l++) {
+    char levels[] = CPU_LEVELS, *rest = levels;
+    for (const char *level; (level = strsep(&rest, " "));) {
         sprig_device *device;
-        level = levels[l];
-        if (cpu->open(&host, NULL, &device, &test_error) != SPRIG_OK) {
-            ck_assert_msg(l > 0, "%s", test_error.message);
+        const sprig_status status = open_level(cpu, level, 2, &device, &test_error);
+        if (status == SPRIG_UNAVAILABLE && strcmp(level, "portable") != 0) {
+            printf("SKIPPED attention's range: %s\n", test_error.message);
             continue;
         }
+        ASSERT_OK(status);
         attend(cpu, device, kv_type);
         cpu->close(device);
         const double distance = distance_from(expected);
