@@ -312,6 +312,7 @@ const check_case check_cases[] = {
     {"delta: heads of 256, 8 taps", build_delta, FULL, 20, RECURRENT, DELTA(1, 1, 1, 256, 8)},
     {"delta: one tap", build_delta, FULL, 30, RECURRENT, DELTA(1, 3, 3, 16, 1)},
     {"delta: the 4B's heads", build_delta, FULL, 12, RECURRENT, DELTA(1, 16, 32, 128, 4)},
+    {"delta: long runs that end in drafts", build_delta, FULL, 700, RECURRENT, DELTA(1, 1, 1, 16, 4)},
 
     {"attention: heads of 256", build_attention, QUICK, 70, HALVES, KV(BF16, 1, 1, 256), .attention = {.heads = 2, .rotary_width = 64}, .variant = true},
     {"attention: int8, heads of 64", build_attention, QUICK, 70, HALVES, KV(INT8, 1, 1, 64), .attention = {.heads = 3, .rotary_width = 64}},
