@@ -36,7 +36,7 @@ static sprig_status side_open(side *s, const char *size, const char *drafter, ui
     sprig_request request = {.size = sizeof request,
                              .prompt = prompt,
                              .prompt_count = depth,
-                             .max_tokens = 2 * ROUNDS * (1 + DRAFTS),
+                             .max_tokens = 3 * ROUNDS * (1 + DRAFTS),
                              .ignore_stops = true,
                              .sampling = &sampling};
     status = sprig_job_start(s->engine, &request, &s->job, err);
@@ -54,9 +54,11 @@ static void side_close(side *s)
     sprig_config_close(s->config);
 }
 
+/* Only the second of two rounds counts: in the first, the other engine's threads are still awake. */
 static sprig_status time_round(side *s, sprig_error *err)
 {
-    sprig_status status = sprig_engine_profile(s->engine, true, err);
+    sprig_status status = sprig_engine_step(s->engine, err);
+    if (status == SPRIG_OK) status = sprig_engine_profile(s->engine, true, err);
     double start = monotonic_seconds();
     if (status == SPRIG_OK) status = sprig_engine_step(s->engine, err);
     double seconds = monotonic_seconds() - start;
@@ -114,9 +116,8 @@ static sprig_status print_growth(side *shallow, side *deep, const char *size, sp
     if (status == SPRIG_OK) status = side_open(deep, size, "none", DEEP, err);
     double growth[ROUNDS];
     for (int i = 0; i < ROUNDS && status == SPRIG_OK; i++) {
-        /* Only the second of two steps counts: in the first, the other engine's threads are still awake. */
-        for (int step = 0; step < 4 && status == SPRIG_OK; step++)
-            status = time_round(step < 2 ? shallow : deep, err);
+        status = time_round(shallow, err);
+        if (status == SPRIG_OK) status = time_round(deep, err);
         growth[i] = whole_round(deep) / whole_round(shallow);
     }
     if (status == SPRIG_OK) print_spread("a step at 20K, against 2K", growth);
