@@ -83,6 +83,20 @@ static uint16_t round_to_4_bits(const float *x, uint8_t *codes)
     return sprig_to_f16(qq > 0 ? xq / qq : 0);
 }
 
+/* Rounding would turn a NaN into an ordinary weight, and the scales are F16. */
+static sprig_status check_range(const sprig_tensor *tensor, uint32_t row, const float *x, sprig_error *err)
+{
+    const float largest = 65504;
+    uint32_t inside = 0; /* Counted, since a loop that may stop early is not vectorised. */
+    for (uint32_t i = 0; i < tensor->columns; i++)
+        inside += fabsf(x[i]) <= largest;
+    if (inside == tensor->columns) return SPRIG_OK;
+    while (fabsf(*x) <= largest)
+        x++;
+    return sprig_fail(err, SPRIG_BAD_FILE, "row %u of tensor %s holds %g, but only sizes up to %g can be quantised",
+                      row, tensor->name, *x, largest);
+}
+
 static sprig_status read_requantised(const sprig_tensor *tensor, uint32_t first, uint32_t count, const sprig_rows *out,
                                      sprig_error *err)
 {
@@ -90,6 +104,8 @@ static sprig_status read_requantised(const sprig_tensor *tensor, uint32_t first,
     float *floats = calloc(groups + 1, GROUP * sizeof *floats);
     if (!floats) return out_of_memory(err);
     sprig_status status = tensor_read_floats(tensor->context, first, count, floats, err);
+    for (uint32_t i = 0; i < count && status == SPRIG_OK; i++)
+        status = check_range(tensor, first + i, floats + (size_t)i * tensor->columns, err);
     uint8_t *codes = out->codes;
     uint16_t *scales = out->scales;
     for (size_t g = 0; g < groups && status == SPRIG_OK; g++)

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from harness import distance, logits, report, sprig
+from harness import distance, failure, logits, report, sprig
 from model_files import TOKEN_COUNT, write_checkpoint, write_gguf
 from network import Network, Shape
 
@@ -77,3 +77,13 @@ def test_a_row_that_is_not_finite_leaves_earlier_rows_alone(backend, tmp_path):
     tokens.write_text("1 2 3 4 5 6 500 7")
     wide, narrow = (logits(model, tokens, tmp_path, *backend, "--chunk", chunk) for chunk in (8, 1))
     assert np.isfinite(wide[:6]).all() and wide[:6].tobytes() == narrow[:6].tobytes() and np.isnan(wide[6:]).all()
+
+
+@pytest.mark.parametrize("mode", ["q8", "q4"])
+@pytest.mark.parametrize("value", [np.nan, -np.inf, 2.0**30])
+def test_a_weight_that_no_scale_can_hold_is_not_quantised(value, mode, backend, tmp_path):
+    network = Network(qwen35())
+    network.tensors["blk.1.ffn_down.weight"][200, 77] = value
+    words = ("-p", "Hi", "--drafter", "none", "--set", f"weights={mode}")
+    message = failure("run", write_checkpoint(network, tmp_path), *words, *backend)
+    assert f"row 200 of tensor layers.1.ffn_down holds {value:g}" in message
