@@ -75,6 +75,15 @@ def test_results_follow_the_order_of_their_calls(templated):
     assert "metric" in text[text.rindex("One") : text.index("Zurich")]
 
 
+@pytest.mark.parametrize(("ids", "sent"), [("abc", "abc"), ("abc", "cab"), ("xyx", "abc")])
+def test_results_of_calls_in_several_messages(ids, sent, templated):
+    function, id_of = {"name": "get_weather", "arguments": "{}"}, dict(zip("abc", ids, strict=True))
+    callers = [{"role": "assistant", "tool_calls": [{"id": name, "function": function}]} for name in ids]
+    results = [{"role": "tool", "tool_call_id": id_of[name], "content": f"result {name}"} for name in sent]
+    text = prompt(templated, [user("One"), *callers, *results])
+    assert text.index("result a") < text.index("result b") < text.index("result c")
+
+
 def test_markers_in_messages_stay_text(templated):
     def markers(text):
         messages = [{"role": role, "content": text} for role in ("system", "user", "assistant", "tool", "user")]

@@ -129,32 +129,47 @@ static int by_rank(const void *a, const void *b)
                               : (x->index > y->index) - (x->index < y->index);
 }
 
-/* Templates write no ids, so only its place links a result to its call. */
-static void order_results(failure *f, json_t *messages, size_t caller)
+/* By id, the place of each call in the run of assistant messages before `end`. NULL if two share an id. */
+static json_t *rank_calls(failure *f, const json_t *messages, size_t end)
 {
-    const json_t *calls = field(json_array_get(messages, caller), "tool_calls");
+    size_t at = end, count = 0;
+    while (at && has_role(json_array_get(messages, at - 1), "assistant"))
+        at--;
+    json_t *ranks = json_object();
+    for (; at < end; at++) {
+        const json_t *calls = field(json_array_get(messages, at), "tool_calls");
+        for (size_t i = 0; i < json_array_size(calls); i++)
+            put(f, ranks, text_of(field(json_array_get(calls, i), "id")).data, json_integer((json_int_t)count++));
+    }
+    if (json_object_size(ranks) == count) return ranks;
+    json_decref(ranks);
+    return NULL;
+}
+
+/* Templates write no ids, so only its place links a result to its call. Returns how many results start at `first`. */
+static size_t order_results(failure *f, json_t *messages, size_t first)
+{
     size_t count = 0;
-    while (calls && has_role(json_array_get(messages, caller + 1 + count), "tool"))
+    while (has_role(json_array_get(messages, first + count), "tool"))
         count++;
-    if (count < 2) return;
+    if (count < 2) return count;
     ranked_result *results = calloc(count, sizeof *results);
     if (!results) {
         fail_for_memory(f);
-        return;
+        return count;
     }
-    json_t *ranks = json_object();
-    for (size_t i = 0; i < json_array_size(calls); i++)
-        put(f, ranks, text_of(field(json_array_get(calls, i), "id")).data, json_integer((json_int_t)i));
+    json_t *ranks = rank_calls(f, messages, first);
     for (size_t i = 0; i < count; i++) {
-        json_t *message = json_array_get(messages, caller + 1 + i);
+        json_t *message = json_array_get(messages, first + i);
         const json_t *rank = field(ranks, text_of(field(message, "tool_call_id")).data);
         results[i] = (ranked_result){rank ? json_integer_value(rank) : (json_int_t)i, i, json_incref(message)};
     }
     qsort(results, count, sizeof *results, by_rank);
     for (size_t i = 0; i < count; i++)
-        json_array_set_new(messages, caller + 1 + i, results[i].message);
+        json_array_set_new(messages, first + i, results[i].message);
     json_decref(ranks);
     free(results);
+    return count;
 }
 
 /* Returns how many there were. */
@@ -184,8 +199,8 @@ void messages_normalise(failure *f, request *r, bool keeps_late_system)
 
     for (size_t i = merge_leading_system(f, out, given); i < count && !f->status; i++)
         push(f, out, plain_message(f, json_array_get(given, i), i == newest, keeps_late_system));
-    for (size_t i = 0; i < json_array_size(out); i++)
-        order_results(f, out, i);
+    for (size_t i = 0; i < json_array_size(out);)
+        i += order_results(f, out, i) + 1;
     json_decref(given);
     r->messages = out;
 }
