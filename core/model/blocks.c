@@ -1,23 +1,15 @@
 /* The blocks that layers are made of. */
 #include "common.h"
-#include "model/graph.h"
-
-#include <math.h>
-
-static const float *rotary_frequencies(sprig_graph *g, const sprig_shape *s)
-{
-    float *frequencies = graph_allocate(g, s->rotary_width / 2 * sizeof *frequencies);
-    for (uint32_t i = 0; frequencies && i < s->rotary_width / 2; i++)
-        frequencies[i] = (float)pow(s->rope_base, -2.0 * i / s->rotary_width);
-    return frequencies;
-}
+#include "model/rotary.h"
 
 sprig_value_id block_attention(sprig_graph *g, const sprig_scope *layer, const sprig_attention_style *given,
                                sprig_value_id normed)
 {
     sprig_attention_style style;
     read_sized(&style, sizeof style, given);
-    const sprig_shape *s = layer->shape;
+    sprig_shape shape; /* A drafter's may be older than ours. */
+    read_sized(&shape, sizeof shape, layer->shape);
+    const sprig_shape *s = &shape;
     uint32_t query_width = s->heads * s->head_width, kv_width = s->kv_heads * s->head_width;
     bool attends = style.mode != SPRIG_ATTEND_NONE;
     sprig_value_id gate = 0;
@@ -34,8 +26,10 @@ sprig_value_id block_attention(sprig_graph *g, const sprig_scope *layer, const s
     a.key = graph_project(g, layer, "key", kv_width, normed);
     a.value = graph_project(g, layer, "value", kv_width, normed);
     if (style.head_norms) {
-        a.query_gains = graph_vector(g, layer, "query_norm", 1, s->head_width);
-        a.key_gains = graph_vector(g, layer, "key_norm", 1, s->head_width);
+        a.query_gains = rotary_gains(g, s, graph_vector(g, layer, "query_norm", 1, s->head_width));
+        a.key_gains = rotary_gains(g, s, graph_vector(g, layer, "key_norm", 1, s->head_width));
+    } else if (s->yarn_factor) {
+        graph_fail(g, SPRIG_UNSUPPORTED, "YaRN is not supported without query and key norms");
     }
     if (attends) a.out = graph_floats(g, "attended", query_width, normed);
     graph_op(g, &(sprig_op){.size = sizeof(sprig_op), .kind = SPRIG_OP_ATTENTION, .name = "attention", .attention = a});

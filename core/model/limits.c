@@ -32,6 +32,10 @@ static sprig_status check_attention(const sprig_shape *s, const char *path, spri
         return sprig_fail(err, SPRIG_BAD_FILE, "%s: the rotary size %u is odd", path, s->rotary_width);
     if (!isfinite(s->rope_base) || s->rope_base < 1)
         return sprig_fail(err, SPRIG_BAD_FILE, "%s: the rope base %g is not a number from 1 up", path, s->rope_base);
+    /* The fastest pair takes 2 pi positions to turn once. */
+    if (s->yarn_factor && !(isfinite(s->yarn_factor) && s->yarn_factor >= 1 && s->yarn_context > 6 && s->rope_base > 1))
+        return sprig_fail(err, SPRIG_BAD_FILE, "%s: YaRN cannot stretch %u positions by %g at the base %g", path,
+                          s->yarn_context, s->yarn_factor, s->rope_base);
     return SPRIG_OK;
 }
 

@@ -37,6 +37,18 @@ uint8_t *architecture_lay_out(sprig_file *file, uint32_t interval)
     return kinds;
 }
 
+bool architecture_set_yarn(sprig_file *file, const architecture *arch, double factor, uint32_t first_context)
+{
+    sprig_shape *s = &file->shape;
+    if (!arch->head_norms) return unsupported(file, "rope scaling (yarn) is not supported in a %s model", arch->name);
+    if (!(factor >= 1 && factor * first_context <= MAX_SIZE))
+        return damaged(file, "YaRN's factor is missing or out of range");
+    s->yarn_factor = (float)factor;
+    s->yarn_context = first_context;
+    s->context = (uint32_t)fmax(s->context, factor * first_context);
+    return true;
+}
+
 bool architecture_check_shape(sprig_file *file)
 {
     const sprig_shape *s = &file->shape;

@@ -16,6 +16,8 @@ typedef struct architecture {
 const architecture *architecture_choose(sprig_file *file, const char *name);
 /* Gives the shape its layer kinds: attention at every `interval`th layer, and delta nets between. */
 uint8_t *architecture_lay_out(sprig_file *file, uint32_t interval);
+/* Call it once the context has been read, since that may grow to `factor` times `first_context`. */
+bool architecture_set_yarn(sprig_file *file, const architecture *arch, double factor, uint32_t first_context);
 /* Refuses sizes that the views of a tensor could not be built from. The core checks the rest. */
 bool architecture_check_shape(sprig_file *file);
 

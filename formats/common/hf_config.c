@@ -22,6 +22,8 @@ static bool check_features(sprig_file *file, const json_t *text)
         return unsupported(file, "interleaved rotary positions are not supported");
     if (!field_flag(file, text, "attn_output_gate", true))
         return unsupported(file, "attn_output_gate: attention without its gate is not supported");
+    if (!field_flag(file, text, "is_causal", true))
+        return unsupported(file, "is_causal: attention that is not causal is not supported");
     static const char *const activations[] = {"hidden_act", "output_gate_type"};
     for (size_t i = 0; i < COUNT_OF(activations); i++) {
         const char *activation = field_word(file, text, activations[i], "silu");
@@ -29,6 +31,23 @@ static bool check_features(sprig_file *file, const json_t *text)
             return unsupported(file, "%s: the activation %s is not supported, only silu", activations[i], activation);
     }
     return true;
+}
+
+static bool read_yarn(sprig_file *file, const json_t *text, const json_t *rope, const architecture *arch)
+{
+    static const struct {
+        const char *key;
+        double usual; /* 0 if it must be unset. */
+    } fixed[] = {{"attention_factor", 0}, {"mscale", 0},    {"mscale_all_dim", 0},      {"attn_factor", 1},
+                 {"beta_fast", 32},       {"beta_slow", 1}, {"extrapolation_factor", 1}};
+    static const char first[] = "original_max_position_embeddings";
+    for (size_t i = 0; i < COUNT_OF(fixed); i++)
+        if (field_number(file, rope, fixed[i].key, fixed[i].usual) != fixed[i].usual)
+            return unsupported(file, "YaRN with its own %s is not supported", fixed[i].key);
+    if (!field_flag(file, rope, "truncate", true)) return unsupported(file, "YaRN without truncate is not supported");
+    uint32_t context = field_size(file, rope, first, field_size(file, text, "max_position_embeddings", 0));
+    return architecture_set_yarn(file, arch, field_number(file, rope, "factor", 0),
+                                 field_size(file, text, first, context));
 }
 
 /* The rope's settings lie at the top, or in an object that has had two names. */
@@ -43,8 +62,10 @@ static bool read_rope(sprig_file *file, const json_t *text, const architecture *
         if (rope && !json_is_object(rope)) return damaged(file, "%s must be an object", places[i]);
         const char *unnamed = field_number(file, rope, "factor", 1) == 1 ? "default" : "linear";
         const char *type = field_word(file, rope, "rope_type", field_word(file, rope, "type", unnamed));
+        const bool yarn = strcmp(type, "yarn") == 0;
+        if (yarn && !read_yarn(file, text, rope, arch)) return false;
         /* For text, every axis of a multimodal rope holds the same position. */
-        if (strcmp(type, "default") != 0 && strcmp(type, "mrope") != 0)
+        if (!yarn && strcmp(type, "default") != 0 && strcmp(type, "mrope") != 0)
             return unsupported(file, "rope scaling (%s) is not supported", type);
         part = field_number(file, rope, "partial_rotary_factor", part);
         shape->rope_base = field_number(file, rope, "rope_theta", shape->rope_base);

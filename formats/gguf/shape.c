@@ -19,17 +19,14 @@ static bool check_features(const gguf *g, const char *prefix)
         if (header_number(h, prefix, features[i].key, 0) != 0)
             return unsupported(g->file, "%s%s: %s is not supported", prefix, features[i].key, features[i].feature);
 
-    const char *scaling = header_word(h, prefix, "rope.scaling.type", "linear");
-    double factor = header_number(h, prefix, "rope.scaling.factor", header_number(h, prefix, "rope.scale_linear", 1));
-    bool neutral = strcmp(scaling, "linear") == 0 && (factor == 0 || factor == 1);
-    if ((strcmp(scaling, "none") != 0 && !neutral) || header_number(h, prefix, "rope.scaling.attn_factor", 1) != 1)
-        return unsupported(g->file, "rope scaling (%s, factor %g) is not supported", scaling, factor);
-
     const char *activation = header_word(h, prefix, "hidden_activation", "silu");
     if (strcmp(activation, "silu") != 0 && strcmp(activation, "swiglu") != 0)
         return unsupported(g->file, "the activation %s is not supported, only silu", activation);
     if (!header_flag(h, prefix, "attention.causal", true))
         return unsupported(g->file, "attention that is not causal is not supported");
+    if (!header_flag(h, prefix, "ssm.v_head_reordered", true))
+        return unsupported(g->file, "%sssm.v_head_reordered: value heads that were left grouped are not supported",
+                           prefix);
     return file_ok(g->file);
 }
 
@@ -43,8 +40,35 @@ static uint32_t read_size(const gguf *g, const char *prefix, const char *name, u
     return 1;
 }
 
+static bool read_rope_scaling(const gguf *g, const char *prefix)
+{
+    static const struct {
+        const char *key;
+        double usual;
+    } fixed[] = {{"attn_factor", 1},     {"yarn_attn_factor", 1}, {"yarn_ext_factor", 1},
+                 {"yarn_beta_fast", 32}, {"yarn_beta_slow", 1},   {"yarn_log_multiplier", 0}};
+    const gguf_header *h = g->header;
+    const char *scaling = file_print(g->file, "%srope.scaling.", prefix);
+    if (!scaling) return false;
+    const char *type = header_word(h, scaling, "type", "linear");
+    const bool yarn = strcmp(type, "yarn") == 0;
+    for (size_t i = 0; i < (yarn ? COUNT_OF(fixed) : 1); i++)
+        if (header_number(h, scaling, fixed[i].key, fixed[i].usual) != fixed[i].usual)
+            return unsupported(g->file, "%s%s: only %g is supported", scaling, fixed[i].key, fixed[i].usual);
+    double factor = header_number(h, scaling, "factor", header_number(h, prefix, "rope.scale_linear", 0));
+    if (yarn)
+        return architecture_set_yarn(g->file, g->architecture, factor,
+                                     read_size(g, scaling, "original_context_length", g->file->shape.context));
+    return strcmp(type, "none") == 0 || (strcmp(type, "linear") == 0 && (factor == 0 || factor == 1)) ||
+           unsupported(g->file, "rope scaling (%s, factor %g) is not supported", type, factor);
+}
+
 static bool read_attention(const gguf *g, const char *prefix, sprig_shape *shape)
 {
+    const gguf_key *kv_heads = header_find(g->header, prefix, "attention.head_count_kv");
+    if (kv_heads && kv_heads->is_array)
+        return unsupported(g->file, "key %s is a list, as in Ollama's own layout, which is not supported",
+                           kv_heads->name);
     shape->heads = read_size(g, prefix, "attention.head_count", 0);
     shape->kv_heads = read_size(g, prefix, "attention.head_count_kv", shape->heads);
     shape->head_width = read_size(g, prefix, "attention.key_length", shape->width / shape->heads);
@@ -96,7 +120,7 @@ bool gguf_read_shape(gguf *g)
     shape->context = read_size(g, prefix, "context_length", 0);
     (void)header_require(g->header, prefix, "attention.layer_norm_rms_epsilon");
     shape->norm_epsilon = (float)header_number(g->header, prefix, "attention.layer_norm_rms_epsilon", 0);
-    if (!read_attention(g, prefix, shape)) return false;
+    if (!read_attention(g, prefix, shape) || !read_rope_scaling(g, prefix)) return false;
     if (g->architecture->hybrid ? !read_delta_net(g, prefix, shape) : !architecture_lay_out(file, 1)) return false;
     return architecture_check_shape(file);
 }

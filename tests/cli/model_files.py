@@ -94,6 +94,10 @@ def add_dimensions(writer, config):
         writer.add_value_length(head)
     writer.add_rope_dimension_count(int(head * config.get("partial_rotary_factor", 1)))
     writer.add_rope_freq_base(config["rope_theta"])
+    if yarn := config.get("rope_scaling"):
+        writer.add_rope_scaling_type(gguf.RopeScalingType.YARN)
+        writer.add_rope_scaling_factor(yarn["factor"])
+        writer.add_rope_scaling_orig_ctx_len(yarn["original_max_position_embeddings"])
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
     if "linear_num_key_heads" in config:
         writer.add_rope_dimension_sections([11, 11, 10, 0])
@@ -162,6 +166,9 @@ def configuration(shape):
         "rope_theta": ROPE_BASE,
         "tie_word_embeddings": shape.tied,
     }
+    if shape.yarn:
+        factor, context = shape.yarn
+        config["rope_scaling"] = {"rope_type": "yarn", "factor": factor, "original_max_position_embeddings": context}
     if shape.architecture != "qwen35":
         return config
     return config | {

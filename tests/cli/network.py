@@ -25,6 +25,7 @@ class Shape:
     ternary: bool = False
     block: int = 0  # Every matrix whose input width this divides is rotated.
     signed: bool = True
+    yarn: tuple = ()  # Its factor, and the context that it stretches.
 
     @property
     def rotary(self):
@@ -127,8 +128,14 @@ class Network:
 
     def turn(self, x):
         half = self.shape.rotary // 2
-        angles = np.arange(len(x))[:, None, None] * ROPE_BASE ** (-np.arange(half) / half)
-        a, b, cos, sin = x[..., :half], x[..., half : 2 * half], np.cos(angles), np.sin(angles)
+        rates, growth = ROPE_BASE ** (-np.arange(half) / half), 1
+        if self.shape.yarn:
+            factor, context = self.shape.yarn
+            turns = rates * context / (2 * np.pi)
+            ramp = [max((turns >= 32).sum() - 1, 0), (turns > 1).sum()]
+            rates, growth = rates * np.interp(np.arange(half), ramp, [1, 1 / factor]), 1 + np.log(factor) / 10
+        angles = np.arange(len(x))[:, None, None] * rates
+        a, b, cos, sin = x[..., :half], x[..., half : 2 * half], growth * np.cos(angles), growth * np.sin(angles)
         return np.concatenate([a * cos - b * sin, a * sin + b * cos, x[..., 2 * half :]], -1)
 
     def attention(self, at, n):

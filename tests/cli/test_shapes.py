@@ -38,6 +38,8 @@ MODELS = {
     "llama, heads of 128, split": (llama(width=96, ffn=160, heads=7, kv_heads=1, head=128, tied=False), split),
     "qwen3, ternary": (qwen3(ternary=True, vocabulary=1013), write_gguf),
     "qwen3, folder": (qwen3(tied=False), write_checkpoint),
+    "YaRN": (qwen3(yarn=(4.0, 256)), write_gguf),
+    "YaRN on part of a head, folder": (qwen35(yarn=(2.5, 64)), write_checkpoint),
 }
 
 

@@ -63,6 +63,7 @@ static json_t *describe_shape(const sprig_shape *shape)
 #undef DIMENSION
     add(out, "delta_layers", shape_delta_layers(shape));
     json_object_set_new(out, "rope_base", json_figure(shape->rope_base));
+    json_object_set_new(out, "yarn_factor", json_figure(shape->yarn_factor));
     return out;
 }
 
@@ -173,6 +174,7 @@ static void print_attention(const char *label, const sprig_shape *shape)
 {
     printf("%-13s %u query and %u KV heads of %u, with %u values rotary at base %.0f", label, shape->heads,
            shape->kv_heads, shape->head_width, shape->rotary_width, shape->rope_base);
+    if (shape->yarn_factor) printf(", YaRN %g times %u", shape->yarn_factor, shape->yarn_context);
     if (shape->window) printf(", window %u", shape->window);
     putchar('\n');
 }

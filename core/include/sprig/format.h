@@ -16,7 +16,7 @@
  *
  * Norm gains are as multiplied, `delta_decay` is -exp(A_log), value head h uses key head h / (Nv / Nk), and rotary
  * positions pair value i with value i + rotary_width / 2. The core checks every shape. A format refuses a file with
- * anything that would change the mathematics and has no place here, such as a bias or a rope scaling. */
+ * anything that would change the mathematics and has no place here, such as a bias. */
 #ifndef SPRIG_FORMAT_H
 #define SPRIG_FORMAT_H
 
@@ -49,6 +49,10 @@ typedef struct sprig_shape {
     float norm_epsilon;
     double rope_base;
     const uint8_t *layer_kinds; /* A sprig_layer_kind for each layer. */
+    /* YaRN, or 0. A rotary pair that turns at most once in `yarn_context` positions is slowed by this factor, and one
+     * that turns 32 times is not. All grow by 1 + ln(factor) / 10, which needs query_norm and key_norm. */
+    float yarn_factor;
+    uint32_t yarn_context;
 } sprig_shape;
 
 /* What the publisher recommends, where the file says so. Negative means not stated. */
