@@ -92,10 +92,12 @@ static bool bind_tables(ninfer *n)
     const sprig_tensor *table = take(&top, TABLE, m->vocabulary, m->width);
     const sprig_tensor *output = take(&top, OUTPUT_HEAD, m->vocabulary, m->width);
     if (!table || !output) return false;
+    const bool shared = bindings_equal(n, TABLE, OUTPUT_HEAD);
     table = rotation_apply_to_table(n, table, output);
     if (!table || !present(&top, "embedding", table)) return false;
-    bool tied = table->rotated == output->rotated && bindings_equal(n, TABLE, OUTPUT_HEAD);
-    return tied || present(&top, "output", output);
+    if (shared && table->rotated != output->rotated)
+        return unsupported(n->file, "its token table and output head share their weights, but only one is rotated");
+    return shared || present(&top, "output", output);
 }
 
 static bool is_not_text(const char *name)

@@ -6,7 +6,7 @@
 typedef struct scope {
     const folder *f;
     value_change gains;
-    char stored[64], canonical[32];
+    char stored[96], canonical[32];
 } scope;
 
 static scope scope_in(const scope *outer, const char *stored, const char *canonical)
@@ -116,7 +116,8 @@ static bool converted_by_mlx(const sprig_file *file)
 
 static bool is_not_text(const char *name)
 {
-    return starts_with(name, "model.visual.") || starts_with(name, "visual.") || starts_with(name, "vision_tower.") ||
+    return starts_with(name, "model.visual.") || starts_with(name, "model.language_model.visual.") ||
+           starts_with(name, "visual.") || starts_with(name, "vision_tower.") ||
            ends_with(name, ".rotary_emb.inv_freq");
 }
 
@@ -135,7 +136,8 @@ static void leave_out_head(sprig_file *file)
 
 static const char *model_prefix(const sprig_file *file)
 {
-    static const char *const prefixes[] = {"model.", "model.language_model.", "language_model.model."};
+    static const char *const prefixes[] = {"model.", "model.language_model.", "language_model.model.",
+                                           "model.language_model.language_model.language_model."};
     for (size_t i = 0; i < COUNT_OF(prefixes); i++)
         if (file_has(file, prefixes[i], "embed_tokens.weight")) return prefixes[i];
     return NULL;

@@ -159,7 +159,7 @@ static bool read_weights(folder *f)
 {
     /* Converters that join the shards into one file often leave the old index behind. */
     const char *whole = f->given ? f->given : folder_has(f->path, SINGLE_FILE) ? SINGLE_FILE : NULL;
-    if (!folder_has(f->path, INDEX_FILE) || (whole && !f->given)) {
+    if (!folder_has(f->path, INDEX_FILE)) {
         f->file->subject = f->path;
         return whole ? read_shard(f, whole) : damaged(f->file, "holds neither " SINGLE_FILE " nor " INDEX_FILE);
     }

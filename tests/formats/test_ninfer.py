@@ -217,6 +217,10 @@ def bound(name, binding):
         (lambda m: (m.rotate(UP), m.use(UP)), "in different ways"),
         (lambda m: (m.rotate(UP), m.rotate("output", seed=1)), "differ from those of other matrices"),
         (lambda m: (m.rotate(UP), m.quantise("embedding", TERNARY)), "whether its t2_g128_fp16 token table is rotated"),
+        (
+            lambda m: (m.bind("output", m.bindings["text/token_embedding"]["object"]), m.rotate("output")),
+            "share their weights, but only one is rotated",
+        ),
         (lambda m: (m.rotate(UP), m.config.update(hadamard_block=256)), "divides the width 128"),
     ],
 )

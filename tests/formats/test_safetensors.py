@@ -20,14 +20,33 @@ def test_canonical_view(tmp_path, architecture, shards):
     assert (seen["model"], seen["architecture"]) == (models.shape_of(architecture), architecture)
 
 
-def test_nested_config_with_a_vision_tower(tmp_path):
+@pytest.mark.parametrize(("depth", "tower"), [(1, "model.visual"), (3, "model.language_model.visual")])
+def test_nested_config_with_a_vision_tower(tmp_path, depth, tower):
     config, tensors = as_checkpoint("qwen35")
-    tensors = {
-        k.replace("model.", "model.language_model."): v for k, v in updated(tensors, {"lm_head.weight": None}).items()
-    }
-    tensors["model.visual.positions"] = np.arange(4)
+    prefix = "model." + "language_model." * depth
+    tensors = {k.replace("model.", prefix): v for k, v in updated(tensors, {"lm_head.weight": None}).items()}
+    tensors[f"{tower}.positions"] = np.arange(4)
     write_folder(tmp_path, {"model_type": "qwen3_5", "text_config": config, "tie_word_embeddings": True}, tensors)
     assert_same(view(tmp_path)["weights"], updated(canonical("qwen35"), {"output": None}))
+
+
+def test_an_index_counts_only_if_it_lists_the_single_file(tmp_path):
+    config, tensors = as_checkpoint("qwen35")
+    write_folder(tmp_path, config, tensors, shards=2)
+    (tmp_path / "model-0.safetensors").rename(tmp_path / "model.safetensors")
+    stale = (tmp_path / INDEX).read_text()
+    (tmp_path / INDEX).write_text(stale.replace("model-0", "model"))
+    assert_same(view(tmp_path)["weights"], canonical("qwen35"))
+    (write_folder(tmp_path, config, tensors) / INDEX).write_text(stale)
+    assert_same(view(tmp_path)["weights"], canonical("qwen35"))
+
+
+def test_yarn_lengthens_the_context(tmp_path):
+    config, tensors = as_checkpoint("qwen3")
+    config |= {"max_position_embeddings": 5000, "rope_scaling": {"type": "yarn"}}
+    assert_refused(write_folder(tmp_path, config, tensors), "YaRN's factor is missing", tmp_path / "config.json")
+    config["rope_scaling"] |= {"factor": 4, "original_max_position_embeddings": 4096}
+    assert view(write_folder(tmp_path, config, tensors))["model"]["sizes"][3] == 16384
 
 
 def test_cache_links_and_files_in_the_folder(tmp_path):
@@ -110,6 +129,8 @@ def test_mlx_drafter(tmp_path):
         ({"attention_bias": True}, "biases"),
         ({"rope_scaling": {"rope_type": "llama3", "factor": 8}}, "rope scaling (llama3)"),
         ({"rope_parameters": {"rope_type": "yarn"}}, "rope scaling (yarn)"),
+        ({"rope_scaling": {"type": "yarn", "factor": 4, "mscale": 0.7}}, "YaRN with its own mscale"),
+        ({"is_causal": False}, "not causal"),
         ({"num_local_experts": 8}, "mixture of experts"),
         ({"sliding_window": 128}, "sliding window"),
         ({"layer_types": ["sliding_attention"] * 2}, "sliding_attention"),
