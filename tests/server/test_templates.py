@@ -56,6 +56,25 @@ def test_loose_messages_render_as_strict_ones_do_in_jinja2(templated):
     assert prompt(templated, loose) == template.render(messages=strict, add_generation_prompt=True)
 
 
+def test_only_leading_reasoning_leaves_an_answer(templated):
+    def sent_back(content, **fields):
+        return prompt(templated, [user("One"), {"role": "assistant", "content": content} | fields, user("Three")])
+
+    for content in ["Strip from <think> to </think>.", "So:\n<think>\nHm.\n</think>\n\nTwo", "It ends at </think>."]:
+        assert content in sent_back(content)
+    for key in ["reasoning_content", "reasoning"]:
+        assert "<think> and </think> are tags." in sent_back("<think> and </think> are tags.", **{key: ""})
+    for content in ["\n<think>Hm.</think>Two", "Hm.\n</think>\n\nTwo"]:
+        assert sent_back(content) == sent_back("Two", reasoning_content="Hm.")
+
+
+def test_a_model_with_no_thinking_keeps_think_tags(tmp_path):
+    template, content = tmp_path / "plain.jinja", "<think>Hm.</think>Two"
+    template.write_text("{% for message in messages %}{{ message.content }}{% endfor %}")
+    with Server("--chat-template", template) as server:
+        assert prompt(server, [{"role": "assistant", "content": content}]) == content
+
+
 def test_a_late_system_message_stays_in_place(templated):
     messages = [user("One"), {"role": "assistant", "content": "Two"}, {"role": "developer", "content": "Late"}]
     text = prompt(templated, [*messages, user("Three")])

@@ -1,5 +1,5 @@
 /* From messages as clients send them to messages as templates take them. */
-#include "request.h"
+#include "model.h"
 
 static bool has_role(const json_t *message, const char *role)
 {
@@ -49,19 +49,29 @@ static void append_content(failure *f, buffer *to, const json_t *message, bool i
         append_part(f, to, json_array_get(content, i), is_newest);
 }
 
-static void fold_reasoning(failure *f, json_t *out, const json_t *given, sprig_string content)
+/* Where the reasoning that ends at `close` starts, or NULL if the answer only mentions the tags. */
+static const char *reasoning_start(const char *content, const char *close)
+{
+    const char *first = content + strspn(content, " \t\r\n");
+    const char *open = memmem(first, (size_t)(close - first), "<think>", strlen("<think>"));
+    if (open) return open == first ? open + strlen("<think>") : NULL;
+    /* When the prompt opens the reasoning, a model writes only the closing tag, at the start of a line. */
+    return close == first || close[-1] == '\n' ? content : NULL;
+}
+
+static void fold_reasoning(failure *f, const model *m, json_t *out, const json_t *given, sprig_string content)
 {
     json_t *reasoning = field_of(f, given, "reasoning_content", JSON_STRING);
     if (!json_string_length(reasoning) && json_is_string(field(given, "reasoning")))
         reasoning = field(given, "reasoning");
     const char *close = memmem(content.data, content.length, "</think>", strlen("</think>"));
-    if (json_string_length(reasoning) || !close) {
-        /* An empty one still stops templates from looking for it in the content. */
-        if (reasoning) put(f, out, "reasoning_content", json_incref(reasoning));
+    const char *start = close && !reasoning && m->has_thinking ? reasoning_start(content.data, close) : NULL;
+    if (!start) {
+        /* An empty one stops templates from looking for it in the content. */
+        if (reasoning || close) put(f, out, "reasoning_content", json_text(text_of(reasoning)));
         return;
     }
-    const char *open = memmem(content.data, (size_t)(close - content.data), "<think>", strlen("<think>"));
-    const char *start = open ? open + strlen("<think>") : content.data, *answer = close + strlen("</think>");
+    const char *answer = close + strlen("</think>");
     answer += strspn(answer, "\n");
     put(f, out, "reasoning_content", json_stringn(start, (size_t)(close - start)));
     put(f, out, "content", json_stringn(answer, (size_t)(content.data + content.length - answer)));
@@ -97,11 +107,11 @@ static void copy_calls(failure *f, json_t *out, const json_t *given)
     }
 }
 
-static json_t *plain_message(failure *f, const json_t *given, bool is_newest, bool keeps_late_system)
+static json_t *plain_message(failure *f, const model *m, const json_t *given, bool is_newest)
 {
     const char *role = text_of(field(given, "role")).data;
     if (is_system(given))
-        role = keeps_late_system ? "system" : "user";
+        role = m->keeps_late_system ? "system" : "user";
     else if (!has_role(given, "user") && !has_role(given, "assistant") && !has_role(given, "tool"))
         refuse(f, "messages", "a message's role must be system, developer, user, assistant or tool, not '%s'", role);
     buffer content = {0};
@@ -109,7 +119,7 @@ static json_t *plain_message(failure *f, const json_t *given, bool is_newest, bo
     json_t *out = json_pack("{ss so sO* sO*}", "role", role, "content", json_text(buffer_view(&content)), "name",
                             field(given, "name"), "tool_call_id", field(given, "tool_call_id"));
     if (has_role(given, "assistant")) {
-        fold_reasoning(f, out, given, buffer_view(&content));
+        fold_reasoning(f, m, out, given, buffer_view(&content));
         copy_calls(f, out, given);
     }
     buffer_free(&content);
@@ -186,7 +196,7 @@ static size_t merge_leading_system(failure *f, json_t *out, const json_t *given)
     return count;
 }
 
-void messages_normalise(failure *f, request *r, bool keeps_late_system)
+void messages_normalise(failure *f, const model *m, request *r)
 {
     json_t *given = r->messages, *out = json_array();
     size_t count = json_array_size(given), unanswered = count;
@@ -198,7 +208,7 @@ void messages_normalise(failure *f, request *r, bool keeps_late_system)
         if (has_role(json_array_get(given, i), "user")) newest = i;
 
     for (size_t i = merge_leading_system(f, out, given); i < count && !f->status; i++)
-        push(f, out, plain_message(f, json_array_get(given, i), i == newest, keeps_late_system));
+        push(f, out, plain_message(f, m, json_array_get(given, i), i == newest));
     for (size_t i = 0; i < json_array_size(out);)
         i += order_results(f, out, i) + 1;
     json_decref(given);

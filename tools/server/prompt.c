@@ -92,7 +92,7 @@ static bool ends_after_reasoning(sprig_string text)
 static uint32_t add_conversation(failure *f, const model *m, request *r, prompt *p)
 {
     request_check_tools(f, r);
-    messages_normalise(f, r, m->keeps_late_system);
+    messages_normalise(f, m, r);
     if (f->status) return 0;
     json_t *unfinished = take_unfinished_answer(r);
     sprig_prompt *rendered = model_render(f, m, template_variables(f, m, r));

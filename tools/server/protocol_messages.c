@@ -53,7 +53,7 @@ static void read_assistant(failure *f, request *r, const json_t *blocks)
         else if (!has_word(b, "type", "redacted_thinking"))
             push(f, parts, json_incref(b));
     }
-    if (reasoning.length) put(f, message, "reasoning_content", json_text(buffer_view(&reasoning)));
+    if (reasoning.data) put(f, message, "reasoning_content", json_text(buffer_view(&reasoning)));
     buffer_free(&reasoning);
     json_decref(parts);
 }

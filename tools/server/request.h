@@ -75,8 +75,4 @@ json_t *request_add_tool(failure *f, request *r, json_t *name, const json_t *too
 /* Checks the tools and the choice among them. */
 void request_check_tools(failure *f, const request *r);
 
-/* Rewrites the messages so that every template takes them: plain text for content, one leading system message,
- * reasoning in its own field, arguments as objects, and results in the order of their calls. */
-void messages_normalise(failure *f, request *r, bool keeps_late_system);
-
 #endif
