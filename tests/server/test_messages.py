@@ -1,11 +1,12 @@
 """Anthropic's protocol, through its official package."""
 
 import itertools
+import json
 
 import anthropic
 import pytest
 from harness import CASES, FRANCE
-from serving import ARGUMENTS, STORY, TOOLS, WEATHER, user
+from serving import ARGUMENTS, STORY, TOOLS, WEATHER, Server, user
 
 TOOL = {"name": "get_weather", "input_schema": TOOLS[0]["function"]["parameters"]}
 GREEDY = {"model": "claude-x", "max_tokens": 200, "extra_body": {"temperature": 0}}
@@ -72,6 +73,32 @@ def test_the_billing_line_does_not_spoil_reuse(as_blocks, server):
 
     usage(1)
     assert usage(2)["input_tokens"] < 10 < len(STORY) // 8 < usage(3)["cache_read_input_tokens"]
+
+
+def test_documents_and_failed_tools_become_text(tmp_path):
+    """No route returns this protocol's prompt, so the template quotes the message in an error."""
+    template = tmp_path / "echo.jinja"
+    template.write_text("{{ raise_exception(messages[-1].content | tojson) }}")
+    text = {"type": "text", "text": "3 people"}
+    document = {"type": "document", "source": {"type": "text", "media_type": "text/plain", "data": "It is 12"}}
+    result = {"type": "tool_result", "tool_use_id": "a"}
+    cases = [
+        ([text, document, document, text, text], "3 people\n\nIt is 12\n\nIt is 12\n\n3 people3 people"),
+        ([document | {"title": "T", "context": "C"}], "Title: T\nContext: C\nIt is 12"),
+        ([{"type": "document", "source": {"type": "content", "content": [text, text]}}], "3 people\n3 people"),
+        ([{"type": "document", "source": {"type": "content", "content": "Whole"}}], "Whole"),
+        ([{"type": "search_result", "source": "S", "title": "T", "content": [text]}], "Title: T\nSource: S\n3 people"),
+    ]
+    cases += [([result | {"content": blocks}], expected) for blocks, expected in cases]
+    cases += [
+        ([result | {"content": [{"type": "document", "source": {"type": "base64"}}]}], "[document omitted]"),
+        ([result | {"is_error": True}], "[tool error]"),
+        ([result | {"is_error": True, "content": "No city"}], "[tool error]\n\nNo city"),
+    ]
+    with Server("--chat-template", template) as server:
+        for blocks, expected in cases:
+            error = server.json("/v1/messages", {"messages": [user(blocks)]}, status=400)["error"]
+            assert error["message"].endswith(json.dumps(expected))
 
 
 def test_errors(client):

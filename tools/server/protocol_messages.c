@@ -1,5 +1,6 @@
 /* Anthropic's /v1/messages. */
 #include "../common/shown.h"
+#include "documents.h"
 #include "exchange.h"
 
 #include <math.h>
@@ -58,21 +59,31 @@ static void read_assistant(failure *f, request *r, const json_t *blocks)
     json_decref(parts);
 }
 
+/* Templates have no place for `is_error`, so the text says it. */
+static void read_result(failure *f, request *r, const json_t *result)
+{
+    json_t *parts = json_array();
+    if (field_flag(f, result, "is_error", false)) push(f, parts, json_string("[tool error]"));
+    documents_unfold(f, parts, field(result, "content"));
+    put(f, request_add_message(f, r, "tool", parts), "tool_call_id",
+        json_incref(field_required(f, result, "tool_use_id", JSON_STRING)));
+    json_decref(parts);
+}
+
 /* The results come first, next to their calls, and the rest is what the user says. */
 static void read_user(failure *f, request *r, const json_t *blocks)
 {
-    json_t *parts = json_array();
+    json_t *said = json_array(), *parts = json_array();
     for (size_t i = 0; i < json_array_size(blocks) && !f->status; i++) {
-        json_t *b = json_array_get(blocks, i), *source = field(b, "source");
+        json_t *b = json_array_get(blocks, i);
         if (has_word(b, "type", "tool_result"))
-            put(f, request_add_message(f, r, "tool", field(b, "content")), "tool_call_id",
-                json_incref(field_required(f, b, "tool_use_id", JSON_STRING)));
-        else if (has_word(source, "type", "text"))
-            push(f, parts, json_incref(field_required(f, source, "data", JSON_STRING)));
+            read_result(f, r, b);
         else
-            push(f, parts, json_incref(b));
+            push(f, said, json_incref(b));
     }
-    if (json_array_size(parts) || !json_array_size(blocks)) request_add_message(f, r, "user", parts);
+    documents_unfold(f, parts, said);
+    if (json_array_size(said) || !json_array_size(blocks)) request_add_message(f, r, "user", parts);
+    json_decref(said);
     json_decref(parts);
 }
 
