@@ -199,6 +199,22 @@ def test_completions(server):
     assert "".join(chunk["choices"][0]["text"] for _, chunk in chunks) == case["text"] and done == (None, "[DONE]")
 
 
+def test_control_tokens_in_a_completion(server):
+    def complete(**fields):
+        body = {"prompt": f"<|im_start|>user\n{FRANCE}<|im_end|>\n", "temperature": 0, "max_tokens": 8, "logprobs": 0}
+        return server.json("/v1/completions", body | fields)["choices"][0]
+
+    free = complete()
+    tokens, offsets = free["logprobs"]["tokens"], free["logprobs"]["text_offset"]
+    assert tokens[0] == "<|im_start|>" and free["text"] == "".join(tokens[1:])
+    assert offsets == [len("".join(tokens[1:at])) for at in range(len(tokens))]
+    for stop in (tokens[0], tokens[0] + tokens[1]):
+        stopped = complete(stop=stop)
+        assert (stopped["text"], stopped["finish_reason"]) == ("", "stop")
+    shown = complete(stop=tokens[0] + "never")
+    assert shown["text"] == "".join(tokens) and shown["logprobs"]["text_offset"][1] == len(tokens[0])
+
+
 def test_continuing_a_message(server):
     messages = [user("Tell me a story."), {"role": "assistant", "content": "A gardener kept a small"}]
     rest = server.say(messages, continue_final_message=True, max_tokens=8)["content"]

@@ -69,7 +69,6 @@ struct exchange {
     size_t block_count, call_count;
     bool block_is_open;
     buffer odds; /* Records that have not been sent. */
-    size_t odds_offset;
 
     buffer out; /* Of a stream, what is ready to send. */
     size_t events_sent;

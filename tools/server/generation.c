@@ -82,6 +82,8 @@ static void take_piece(void *user, sprig_piece_kind kind, sprig_string text)
 static void take_text(void *user, bool is_reasoning, sprig_string text)
 {
     generation *g = user;
+    for (size_t i = 0; i < text.length && !is_reasoning; i++)
+        g->characters += ((unsigned char)text.data[i] & 0xc0) != 0x80;
     if (!g->calls)
         take_piece(g, is_reasoning ? SPRIG_PIECE_REASONING : SPRIG_PIECE_ANSWER, text);
     else if (!sprig_calls_push(g->calls, is_reasoning, text))
@@ -98,6 +100,21 @@ static bool is_in_answer(generation *g, int32_t token)
     return g->has_answer;
 }
 
+/* The reply gives a control token no text, but a stop string that spells one has to see it. */
+static void show_if_in_a_stop(generation *g, int32_t token)
+{
+    const model *m = g->steering.model;
+    if (m->options->vocabulary->kinds[token] != SPRIG_TOKEN_CONTROL) return;
+    if (token == m->think_open || token == m->think_close || (g->calls && sprig_calls_inside(g->calls))) return;
+    sprig_string marker = sprig_token_bytes(m->options->tokenizer, token);
+    for (const sprig_string *stop = g->request->stops; stop < g->request->stops + g->request->stop_count; stop++) {
+        if (!memmem(stop->data, stop->length, marker.data, marker.length)) continue;
+        sprig_reply_finish(g->reply);
+        take_text(g, false, marker);
+        return;
+    }
+}
+
 static bool take_token(void *user, const sprig_token_event *chosen)
 {
     generation *g = user;
@@ -108,9 +125,11 @@ static bool take_token(void *user, const sprig_token_event *chosen)
         token_odds record[1 + MOST_ALTERNATIVES];
         int alternatives = g->request->alternatives;
         odds_measure(g->steering.model->options->vocabulary, chosen->logits, chosen->token, alternatives, record);
+        record->text_offset = g->characters;
         emit(g, EVENT_ODDS, (sprig_string){(const char *)record, (1 + (size_t)alternatives) * sizeof *record});
     }
     sprig_reply_push(g->reply, chosen->token);
+    if (!in_reasoning) show_if_in_a_stop(g, chosen->token);
     return !g->ending && !g->failure.status;
 }
 

@@ -39,6 +39,7 @@ typedef struct generation {
     buffer unsure; /* The end of the answer, while it may be the start of a stop string. */
     bool drafted, has_answer;
     uint32_t call_count;
+    uint32_t characters; /* Of the text after the reasoning, so far. */
 
     event_list events;
     figures figures;

@@ -8,19 +8,19 @@ void odds_measure(const sprig_vocabulary *vocabulary, const float *logits, int32
     token_odds *best = record + 1;
     float peak = -INFINITY;
     for (int i = 0; i < alternatives; i++)
-        best[i] = (token_odds){UNSET, -INFINITY};
+        best[i] = (token_odds){.id = UNSET, .logprob = -INFINITY};
     for (uint32_t id = 0; id < vocabulary->count; id++) {
         if (vocabulary->kinds[id] == SPRIG_TOKEN_PADDING) continue;
         if (logits[id] > peak) peak = logits[id];
         for (int at = alternatives; at > 0 && logits[id] > best[at - 1].logprob; at--) {
             if (at < alternatives) best[at] = best[at - 1];
-            best[at - 1] = (token_odds){(int32_t)id, logits[id]};
+            best[at - 1] = (token_odds){.id = (int32_t)id, .logprob = logits[id]};
         }
     }
     double total = 0;
     for (uint32_t id = 0; id < vocabulary->count; id++)
         if (vocabulary->kinds[id] != SPRIG_TOKEN_PADDING) total += expf(logits[id] - peak);
-    record[0] = (token_odds){chosen, logits[chosen]};
+    record[0] = (token_odds){.id = chosen, .logprob = logits[chosen]};
     for (int i = 0; i <= alternatives; i++)
         record[i].logprob = (float)((double)record[i].logprob - peak - log(total));
 }
@@ -77,7 +77,7 @@ json_t *odds_for_chat(failure *f, const model *m, sprig_string records, int alte
     return json_pack("{so sn}", "content", content, "refusal");
 }
 
-json_t *odds_for_completion(failure *f, const model *m, sprig_string records, int alternatives, size_t *offset)
+json_t *odds_for_completion(failure *f, const model *m, sprig_string records, int alternatives)
 {
     json_t *out = json_pack("{s[] s[] s[] s[]}", "tokens", "token_logprobs", "top_logprobs", "text_offset");
     for (size_t at = 0; at < records.length / sizeof(token_odds); at += 1 + (size_t)alternatives) {
@@ -93,9 +93,7 @@ json_t *odds_for_completion(failure *f, const model *m, sprig_string records, in
         push(f, field(out, "tokens"), token_text(f, bytes));
         push(f, field(out, "token_logprobs"), logprob_of(chosen));
         push(f, field(out, "top_logprobs"), best);
-        push(f, field(out, "text_offset"), json_integer((json_int_t)*offset));
-        for (size_t i = 0; i < bytes.length; i++)
-            *offset += ((unsigned char)bytes.data[i] & 0xc0) != 0x80;
+        push(f, field(out, "text_offset"), json_integer(chosen.text_offset));
     }
     return out;
 }

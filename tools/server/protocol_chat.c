@@ -87,7 +87,7 @@ static json_t *take_odds(exchange *x)
     sprig_string records = buffer_view(&x->odds);
     x->odds.length = 0;
     return is_chat(x) ? odds_for_chat(&x->failure, m, records, alternatives)
-                      : odds_for_completion(&x->failure, m, records, alternatives, &x->odds_offset);
+                      : odds_for_completion(&x->failure, m, records, alternatives);
 }
 
 static json_t *with_choice(exchange *x, json_t *content, const char *finish_reason)
