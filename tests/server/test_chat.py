@@ -191,6 +191,15 @@ def test_chat_logprobs_cover_the_answer(server):
     assert [entry for chunk in chunks if chunk.logprobs for entry in chunk.logprobs.content] == entries
 
 
+def test_logprobs_include_stop_strings_and_calls(server):
+    def spelt(question, **fields):
+        entries = server.chat(question, logprobs=True, **fields)["choices"][0]["logprobs"]["content"]
+        return "".join(entry["token"] for entry in entries)
+
+    assert spelt(FRANCE, stop=" is Paris").startswith("The capital of France is Paris")
+    assert spelt(WEATHER, tools=TOOLS) == CASES["tool_call"]["text"]
+
+
 def test_completions(server):
     case, client = CASES["thinking"], official(server)
     for prompt in (case["prompt"], [case["prompt"]], case["prompt_tokens"]):

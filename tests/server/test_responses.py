@@ -42,6 +42,7 @@ def test_items_become_the_same_prompt_as_messages(server):
 
     said = [("developer", "Be kind."), ("user", FRANCE), ("assistant", "Paris."), ("developer", "Go."), ("user", "Hi")]
     body = {"instructions": "Be brief.", "input": [item(*pair) for pair in said], "max_output_tokens": 1}
+    body["include"] = ["reasoning.encrypted_content"]  # Codex sends this.
     reply = server.json(PATH, body)
     assert (reply["status"], reply["incomplete_details"]["reason"]) == ("incomplete", "max_output_tokens")
     messages = [{"role": role, "content": text} for role, text in [("system", "Be brief."), *said]]
@@ -99,7 +100,13 @@ def test_the_store_is_bounded():
 
 @pytest.mark.parametrize(
     ("name", "value"),
-    [("input", 1), ("input", [{"type": "item_reference", "id": "x"}]), ("background", True), ("truncation", "auto")],
+    [
+        ("input", 1),
+        ("input", [{"type": "item_reference", "id": "x"}]),
+        ("background", True),
+        ("truncation", "auto"),
+        ("include", ["reasoning.encrypted_content", "message.output_text.logprobs"]),
+    ],
 )
 def test_refusals(name, value, server):
     assert server.json(PATH, {"input": FRANCE} | {name: value}, status=400)["error"]["param"] == name

@@ -152,5 +152,9 @@ void responses_read(exchange *x)
     refuse_fields(f, x->body, (const char *[]){"background", "conversation", "prompt", NULL});
     if (field_count(f, x->body, "top_logprobs", MOST_ALTERNATIVES, 0))
         refuse(f, "top_logprobs", "'top_logprobs' is not supported here; use /v1/chat/completions");
+    const json_t *included = field_of(f, x->body, "include", JSON_ARRAY);
+    for (size_t i = 0; i < json_array_size(included); i++)
+        if (is_word(json_array_get(included, i), "message.output_text.logprobs"))
+            refuse(f, "include", "'include' cannot ask for logprobs here; use /v1/chat/completions");
     if (has_word(x->body, "truncation", "auto")) refuse(f, "truncation", "'truncation' can only be disabled");
 }
