@@ -151,6 +151,10 @@ def test_a_wrong_field_is_named(name, value, server):
     assert server.json(CHAT, greedy(FRANCE) | {name: value}, status=400)["error"]["param"] == name
 
 
+def test_a_seed_is_signed(server):
+    assert "signed 64-bit" in server.chat(FRANCE, seed=2**63, status=400)["error"]["message"]
+
+
 def test_images_and_ignored_fields(server):
     image = [user([{"type": "image_url", "image_url": {"url": "data:,"}}])]
     assert server.chat(image, status=400)["error"]["code"] == "vision_disabled"

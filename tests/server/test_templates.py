@@ -103,6 +103,12 @@ def test_results_of_calls_in_several_messages(ids, sent, templated):
     assert text.index("result a") < text.index("result b") < text.index("result c")
 
 
+@pytest.mark.parametrize("ending", ["}", ""])
+def test_wide_integers_in_arguments_keep_their_digits(ending, templated):
+    call = {"function": {"name": "get_weather", "arguments": f'{{"days": {2**64 - 1}{ending}'}}
+    assert str(2**64 - 1) in prompt(templated, [user("One"), {"role": "assistant", "tool_calls": [call]}])
+
+
 def test_markers_in_messages_stay_text(templated):
     def markers(text):
         messages = [{"role": role, "content": text} for role in ("system", "user", "assistant", "tool", "user")]

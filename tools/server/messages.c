@@ -77,24 +77,27 @@ static void fold_reasoning(failure *f, const model *m, json_t *out, const json_t
     put(f, out, "content", json_stringn(answer, (size_t)(content.data + content.length - answer)));
 }
 
-/* A call that a token limit cut short comes back as it was sent, without its last quote and brace. */
-static json_t *parse_arguments(failure *f, const json_t *given)
+/* A call that a token limit cut short comes back as it was sent, without its last quote and brace. Text stays text,
+ * since the template's own parser keeps the digits of integers that are too wide for Jansson. */
+static json_t *whole_arguments(failure *f, const json_t *given)
 {
     if (json_is_object(given)) return json_incref((json_t *)given);
     sprig_string text = text_of(given);
     if (!given || (json_is_string(given) && strspn(text.data, " \t\r\n") == text.length)) return json_object();
     static const char *const endings[] = {"", "}", "\"}"};
-    json_t *parsed = NULL;
-    for (size_t i = 0; i < COUNT(endings) && !parsed; i++) {
+    json_t *arguments = NULL;
+    for (size_t i = 0; i < COUNT(endings) && !arguments; i++) {
         failure ignored = {0};
         buffer whole = {0};
         append(f, &whole, text);
         append(f, &whole, literal(endings[i]));
-        parsed = parse_body(&ignored, buffer_view(&whole));
+        json_t *parsed = parse_body(&ignored, buffer_view(&whole));
+        if (parsed) arguments = json_text(buffer_view(&whole));
+        json_decref(parsed);
         buffer_free(&whole);
     }
-    if (!parsed) refuse(f, "messages", "a tool call's arguments must be a JSON object");
-    return parsed;
+    if (!arguments) refuse(f, "messages", "a tool call's arguments must be a JSON object");
+    return arguments;
 }
 
 static void copy_calls(failure *f, json_t *out, const json_t *given)
@@ -103,7 +106,7 @@ static void copy_calls(failure *f, json_t *out, const json_t *given)
     for (size_t i = 0; i < json_array_size(calls) && !f->status; i++) {
         const json_t *call = json_array_get(calls, i), *function = field_required(f, call, "function", JSON_OBJECT);
         message_add_call(f, out, field(call, "id"), json_incref(field_required(f, function, "name", JSON_STRING)),
-                         parse_arguments(f, field(function, "arguments")));
+                         whole_arguments(f, field(function, "arguments")));
     }
 }
 

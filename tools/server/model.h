@@ -20,7 +20,7 @@ void model_study(model *m, const server_options *options);
 sprig_prompt *model_render(failure *f, const model *m, json_t *variables);
 
 /* Rewrites the messages so that every template takes them: plain text for content, one leading system message,
- * reasoning in its own field, arguments as objects, and results in the order of their calls. */
+ * reasoning in its own field, arguments as whole objects or their JSON, and results in the order of their calls. */
 void messages_normalise(failure *f, const model *m, request *r);
 
 enum { MOST_CHECKPOINTS = 6 };

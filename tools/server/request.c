@@ -39,7 +39,7 @@ static void read_sampling(failure *f, request *r, const json_t *body)
     s->top_k = top_k == UNSET ? NAN : (double)top_k;
 
     r->seed = field(body, "seed");
-    if (r->seed && !json_is_integer(r->seed)) refuse(f, "seed", "'seed' must be a whole number that fits in 64 bits");
+    if (r->seed && !json_is_integer(r->seed)) refuse(f, "seed", "'seed' must be a signed 64-bit integer");
     r->logit_bias = field_of(f, body, "logit_bias", JSON_OBJECT);
     r->ignore_stops = field_flag(f, body, "ignore_eos", false);
 }
