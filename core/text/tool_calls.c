@@ -1,5 +1,5 @@
 /* The markup of tool calls. Text is held back for as long as it could still turn out to be markup. */
-#include "tool_calls_types.h"
+#include "tool_calls_branches.h"
 #include "utf8.h"
 
 #include <sprig/tool_calls.h>
@@ -20,7 +20,9 @@ struct sprig_calls {
     place place;
     bool reasoning, failed, ended, cut_short;
     bool in_json, after_call;
-    const json_t *parameters; /* The current call's schema. */
+    json_t *parameters; /* The current call's schema. */
+    branch branch;
+    json_t *untyped; /* The values so far, if the branch cannot be known before the call ends. Otherwise NULL. */
     size_t member_count;
     /* The current value. */
     char key[LONGEST_NAME];
@@ -103,6 +105,10 @@ static bool may_call(const sprig_calls *c, sprig_string name)
 static void begin_function(sprig_calls *c, sprig_string name, size_t end)
 {
     c->parameters = json_object_getn(c->schemas, name.data, name.length);
+    if (!find_only_branch(c->parameters, &c->branch)) {
+        c->untyped = json_object();
+        c->failed |= !c->untyped;
+    }
     c->member_count = 0;
     c->place = IN_FUNCTION;
     emit(c, SPRIG_PIECE_CALL, name);
@@ -187,6 +193,35 @@ static bool read_text(sprig_calls *c)
     return false;
 }
 
+static void emit_key(sprig_calls *c, sprig_string key)
+{
+    if (c->member_count++) emit_json(c, ",");
+    emit_value(c, json_stringn(key.data, key.length), 0);
+    emit_json(c, ":");
+}
+
+static void emit_member(sprig_calls *c, sprig_string key, sprig_string text)
+{
+    emit_key(c, key);
+    sprig_string typed = spell_typed_value(&c->branch, key, text);
+    if (typed.data)
+        emit(c, SPRIG_PIECE_ARGUMENTS, typed);
+    else
+        emit_value(c, json_stringn(text.data, text.length), 0);
+}
+
+static void emit_untyped_members(sprig_calls *c)
+{
+    c->failed |= !choose_branch(c->parameters, c->untyped, &c->branch);
+    for (void *at = json_object_iter(c->untyped); at; at = json_object_iter_next(c->untyped, at)) {
+        const json_t *text = json_object_iter_value(at);
+        emit_member(c, (sprig_string){json_object_iter_key(at), json_object_iter_key_len(at)},
+                    (sprig_string){json_string_value(text), json_string_length(text)});
+    }
+    json_decref(c->untyped);
+    c->untyped = NULL;
+}
+
 static bool read_function(sprig_calls *c)
 {
     size_t at = 0, end = 0;
@@ -195,7 +230,7 @@ static bool read_function(sprig_calls *c)
     if (parameter == YES) {
         c->key_length = key.length;
         if (key.length) memcpy(c->key, key.data, key.length);
-        c->is_string = parameter_is_string(c->parameters, key);
+        c->is_string = !c->untyped && parameter_is_string(&c->branch, key);
         c->place = AT_VALUE;
         consume(c, at);
         return true;
@@ -203,6 +238,7 @@ static bool read_function(sprig_calls *c)
     bool unfinished = parameter == MAYBE || closer == MAYBE;
     if (unfinished && (!c->ended || c->cut_short)) return false;
     consume(c, unfinished ? c->held.length : closer == YES ? end : 0);
+    if (c->untyped) emit_untyped_members(c);
     emit_json(c, "}");
     end_call(c);
     c->place = AFTER_FUNCTION;
@@ -224,13 +260,6 @@ static bool read_after_function(sprig_calls *c)
     return true;
 }
 
-static void emit_key(sprig_calls *c)
-{
-    if (c->member_count++) emit_json(c, ",");
-    emit_value(c, json_stringn(c->key, c->key_length), 0);
-    emit_json(c, ":");
-}
-
 static bool begin_value(sprig_calls *c)
 {
     if (!c->held.length && !c->ended) return false;
@@ -238,7 +267,7 @@ static bool begin_value(sprig_calls *c)
     c->scanned = 0;
     c->place = IN_VALUE;
     if (!c->is_string) return true;
-    emit_key(c);
+    emit_key(c, (sprig_string){c->key, c->key_length});
     emit_json(c, "\"");
     return true;
 }
@@ -274,13 +303,10 @@ static bool read_value(sprig_calls *c)
     if (c->is_string) {
         emit_value(c, json_stringn(text.data, text.length), 1);
         if (whole) emit_json(c, "\"");
+    } else if (whole && c->untyped) {
+        c->failed |= json_object_setn_new(c->untyped, c->key, c->key_length, json_stringn(text.data, text.length)) != 0;
     } else if (whole) {
-        emit_key(c);
-        sprig_string typed = spell_typed_value(c->parameters, (sprig_string){c->key, c->key_length}, text);
-        if (typed.data)
-            emit(c, SPRIG_PIECE_ARGUMENTS, typed);
-        else
-            emit_value(c, json_stringn(text.data, text.length), 0);
+        emit_member(c, (sprig_string){c->key, c->key_length}, text);
     }
     if (whole) {
         consume(c, v == YES ? end : c->held.length);
@@ -373,6 +399,7 @@ void sprig_calls_close(sprig_calls *c)
 {
     if (!c) return;
     json_decref(c->schemas);
+    json_decref(c->untyped);
     free(c->storage);
     free(c);
 }

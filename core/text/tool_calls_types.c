@@ -14,12 +14,15 @@ enum {
     ANY_TYPE = 0xff,
     BOOLEANS = 1 << JSON_TRUE | 1 << JSON_FALSE,
     NUMBERS = 1 << JSON_INTEGER | 1 << JSON_REAL,
+    CONTAINERS = 1 << JSON_ARRAY | 1 << JSON_OBJECT,
     MOST_VISITS = 512, /* References may form a loop. */
 };
 
 typedef struct schema_walk {
     const json_t *root;
     const json_t *value; /* If not NULL, a listed number counts only if it is this one. */
+    sprig_string text;   /* How that value was written. */
+    bool text_is_listed;
     unsigned visits;
 } schema_walk;
 
@@ -45,8 +48,11 @@ static value_types type_of(const json_t *value)
     return json_real_value(value) == floor(json_real_value(value)) ? NUMBERS : 1 << JSON_REAL;
 }
 
-static value_types listed_type(const schema_walk *walk, const json_t *listed)
+static value_types listed_type(schema_walk *walk, const json_t *listed)
 {
+    if (json_is_string(listed))
+        walk->text_is_listed |=
+            strings_equal(walk->text, (sprig_string){json_string_value(listed), json_string_length(listed)});
     bool differs = walk->value && json_is_number(listed) && json_number_value(listed) != json_number_value(walk->value);
     return differs ? 0 : type_of(listed);
 }
@@ -78,11 +84,18 @@ static value_types schema_types(schema_walk *walk, const json_t *schema)
     return json_is_true(json_object_get(schema, "nullable")) ? types | 1 << JSON_NULL : types;
 }
 
-/* The schema of one member, wherever the object's schema declares it. */
+static const json_t *own_member(const json_t *schema, sprig_string key)
+{
+    const json_t *named = json_object_getn(json_object_get(schema, "properties"), key.data, key.length);
+    const json_t *others = json_object_get(schema, "additionalProperties");
+    return named || !json_is_object(others) ? named : others;
+}
+
+/* The schema of one member, wherever the object's schema first declares it. */
 static const json_t *find_member(schema_walk *walk, const json_t *schema, sprig_string key)
 {
     if (!json_is_object(schema) || walk->visits++ >= MOST_VISITS) return NULL;
-    const json_t *found = json_object_getn(json_object_get(schema, "properties"), key.data, key.length);
+    const json_t *found = own_member(schema, key);
     if (!found) found = find_member(walk, follow(walk, schema), key);
     static const char *const lists[] = {"allOf", "anyOf", "oneOf"};
     for (size_t l = 0; l < sizeof lists / sizeof *lists; l++) {
@@ -90,24 +103,31 @@ static const json_t *find_member(schema_walk *walk, const json_t *schema, sprig_
         for (size_t i = 0; !found && i < json_array_size(parts); i++)
             found = find_member(walk, json_array_get(parts, i), key);
     }
-    const json_t *others = json_object_get(schema, "additionalProperties");
-    return found || !json_is_object(others) ? found : others;
+    return found;
 }
 
-static value_types parameter_types(const json_t *parameters, sprig_string key, const json_t *value)
+static value_types parameter_types(schema_walk *walk, const branch *b, sprig_string key)
 {
-    schema_walk search = {parameters, value, 0}, walk = search;
-    const json_t *member = find_member(&search, parameters, key);
-    return member ? schema_types(&walk, member) : ONLY_STRING;
+    value_types types = ANY_TYPE;
+    const json_t *member = NULL;
+    for (size_t i = 0; i < b->count; i++) {
+        const json_t *own = own_member(b->parts[i], key);
+        if (own) types &= schema_types(walk, member = own);
+    }
+    if (member) return types;
+    /* This branch takes any value, so another may say which is meant. */
+    member = find_member(&(schema_walk){.root = b->root}, b->root, key);
+    return member ? schema_types(walk, member) : ONLY_STRING;
 }
 
-bool parameter_is_string(const json_t *parameters, sprig_string key)
+bool parameter_is_string(const branch *b, sprig_string key)
 {
-    return parameter_types(parameters, key, NULL) == ONLY_STRING;
+    return parameter_types(&(schema_walk){.root = b->root}, b, key) == ONLY_STRING;
 }
 
-sprig_string spell_typed_value(const json_t *parameters, sprig_string key, sprig_string text)
+sprig_string spell_typed_value(const branch *b, sprig_string key, sprig_string text)
 {
+    schema_walk walk = {.root = b->root, .text = text};
     while (text.length && isspace((unsigned char)text.data[0]))
         text = string_part(text, 1, text.length);
     while (text.length && isspace((unsigned char)text.data[text.length - 1]))
@@ -119,8 +139,12 @@ sprig_string spell_typed_value(const json_t *parameters, sprig_string key, sprig
     /* The text itself is passed on, so numbers keep every digit. */
     json_t *value =
         json_loadb(text.data, text.length, JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, NULL);
-    value_types types = parameter_types(parameters, key, NULL);
-    if (types & ONLY_STRING) types = parameter_types(parameters, key, value);
+    value_types types = parameter_types(&walk, b, key);
+    if (types & ONLY_STRING) {
+        types = parameter_types(&(schema_walk){.root = b->root, .value = value}, b, key);
+        /* A container's type does not show that it is valid, as a listed string is. */
+        if (walk.text_is_listed) types &= ~(value_types)CONTAINERS;
+    }
     bool fits = value && !json_is_string(value) && (type_of(value) & types);
     json_decref(value);
     return fits ? text : (sprig_string){0};

@@ -5,9 +5,18 @@
 #include <jansson.h>
 #include <sprig/base.h>
 
-/* Whether it can be nothing else, like one that the schema does not mention. `parameters` may be NULL. */
-bool parameter_is_string(const json_t *parameters, sprig_string key);
+enum { MOST_PARTS = 128 };
+
+/* The parts of a tool's schema that one call's arguments must satisfy together. */
+typedef struct branch {
+    const json_t *root; /* May be NULL. */
+    json_t *parts[MOST_PARTS];
+    size_t count;
+} branch;
+
+/* Whether it can be nothing else, like one that the schema does not mention. */
+bool parameter_is_string(const branch *b, sprig_string key);
 /* `text` as JSON, if it reads as a value other than a string that the parameter can take. Otherwise data is NULL. */
-sprig_string spell_typed_value(const json_t *parameters, sprig_string key, sprig_string text);
+sprig_string spell_typed_value(const branch *b, sprig_string key, sprig_string text);
 
 #endif

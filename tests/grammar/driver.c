@@ -1,8 +1,9 @@
-/* Grammars for pytest: a JSON request on each line of input, a JSON answer on each line of output.
- * The first line is the vocabulary. */
+/* Grammars and the reader of calls for pytest: a JSON request on each line of input, a JSON answer on each line of
+ * output. The first line is the vocabulary. */
 #include <jansson.h>
 #include <math.h>
 #include <sprig/grammar.h>
+#include <sprig/tool_calls.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -134,6 +135,29 @@ static json_t *serve(const json_t *request)
     return json_pack("{so ss?}", "results", results, "error", status == SPRIG_OK ? NULL : error.message);
 }
 
+static void note_piece(void *pieces, sprig_piece_kind kind, sprig_string text)
+{
+    json_array_append_new(pieces, json_pack("[is%]", kind, text.data, text.length));
+}
+
+/* The pieces of a reply that arrives as `parts`. */
+static json_t *read_calls(const json_t *request)
+{
+    const json_t *parts = json_object_get(request, "parts");
+    json_t *pieces = json_array();
+    sprig_calls *calls = NULL;
+    require(sprig_calls_open(text_at(request, "tools"), note_piece, pieces, &calls, &error) == SPRIG_OK, "bad tools",
+            -1);
+    for (size_t i = 0; i < json_array_size(parts); i++) {
+        const json_t *part = json_array_get(parts, i);
+        sprig_string text = {json_string_value(part), json_string_length(part)};
+        require(sprig_calls_push(calls, false, text), "cannot push", -1);
+    }
+    require(sprig_calls_finish(calls, false), "cannot finish", -1);
+    sprig_calls_close(calls);
+    return pieces;
+}
+
 int main(void)
 {
     json_t *entries = json_loadf(stdin, JSON_DISABLE_EOF_CHECK, NULL);
@@ -143,7 +167,7 @@ int main(void)
                 sprig_token_index_open(tokenizer, &token_index, &error) == SPRIG_OK,
             "a bad vocabulary", -1);
     for (json_t *request; (request = json_loadf(stdin, JSON_DISABLE_EOF_CHECK, NULL));) {
-        json_t *answer = serve(request);
+        json_t *answer = json_object_get(request, "parts") ? read_calls(request) : serve(request);
         require(json_dumpf(answer, stdout, 0) == 0 && puts("") >= 0 && fflush(stdout) == 0, "cannot answer", -1);
         json_decref(answer);
         json_decref(request);

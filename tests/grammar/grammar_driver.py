@@ -8,6 +8,7 @@ import subprocess
 from harness import BUILD, caps
 
 NORMAL, CONTROL, ADDED = range(3)
+REASONING, ANSWER, CALL, ARGUMENTS, CALL_END = range(5)
 STOP = b"<|im_end|>"
 MARKERS = {STOP: CONTROL, b"<|im_start|>": CONTROL} | dict.fromkeys(
     [b"<think>", b"</think>", b"<tool_call>", b"</tool_call>"], ADDED
@@ -106,3 +107,23 @@ class Driver:
         verdicts = {count == len(run) for count, run in zip(self.ask(runs, **request), runs, strict=True)}
         assert len(verdicts) == 1, data
         return verdicts.pop()
+
+    def read(self, reply, tools):
+        """The answer and the (name, arguments) that sprig_calls finds, which must not depend on how the text is cut."""
+        listed = json.dumps([{"function": {"name": name, "parameters": schema}} for name, schema in tools.items()])
+        readings = []
+        for parts in ([reply], list(reply)):
+            self.send({"tools": listed, "parts": parts})
+            answer, calls = "", []
+            for kind, text in json.loads(self.process.stdout.readline()):
+                if kind == ANSWER:
+                    answer += text
+                elif kind == CALL:
+                    name, arguments = text, ""
+                elif kind == ARGUMENTS:
+                    arguments += text
+                elif kind == CALL_END:
+                    calls.append((name, strict_loads(arguments)))
+            readings.append((answer, calls))
+        assert readings[0] == readings[1], reply
+        return readings[0]

@@ -1,4 +1,4 @@
-"""The masks of tool calls, read back by a parser of the test's own and judged by jsonschema."""
+"""The masks of tool calls, read back by a parser of the test's own and by Sprig's, and judged by jsonschema."""
 
 import re
 
@@ -140,3 +140,40 @@ def test_a_lenient_tool_keeps_what_is_implemented(driver):
 def test_refusals(driver, tools, words):
     with pytest.raises(Refused, match=words):
         driver.ask(tools=tools)
+
+
+STRING, INTEGER = {"type": "string"}, {"type": "integer"}
+
+
+def closed(**properties):
+    return {"properties": properties, "required": list(properties), "additionalProperties": False}
+
+
+def round_trip(driver, schema, name="f", **arguments):
+    """The arguments that are read from a call that the grammar allows."""
+    text, tools = call(name, **arguments), {name: schema}
+    assert driver.allows(text, tools=tools, required=True)
+    answer, [(called, read)] = driver.read(text, tools)
+    assert (answer, called, list(read)) == ("", name, list(arguments))
+    return read
+
+
+BY_KIND = [closed(kind={"const": "name"}, v=STRING), closed(kind={"const": "id"}, v=INTEGER)]
+
+
+@pytest.mark.parametrize("branches", [BY_KIND, BY_KIND[::-1]])
+def test_a_value_is_typed_by_the_branch_that_the_call_satisfies(driver, branches):
+    for kind, value in [("id", 42), ("name", "42")]:
+        expected = {"kind": kind, "v": value}
+        assert round_trip(driver, {"anyOf": branches}, kind=kind, v=42) == expected
+        assert round_trip(driver, {"anyOf": branches}, v=42, kind=kind) == expected
+        incomplete = {"oneOf": branches, "required": ["absent"]}
+        assert driver.read(call("f", v=42, kind=kind), {"f": incomplete}) == ("", [("f", expected)])
+
+
+def test_every_part_of_the_schema_has_a_say_in_a_type(driver):
+    assert round_trip(driver, {"anyOf": [closed(v=STRING | {"maxLength": 1}), closed(v=INTEGER)]}, v=42) == {"v": 42}
+    assert round_trip(driver, closed(v={}) | {"$ref": "#/$defs/a", "$defs": {"a": closed(v=STRING)}}, v=1) == {"v": "1"}
+    assert round_trip(driver, closed(v={"enum": ["[1]", [2]]}), v="[1]") == {"v": "[1]"}
+    open_branches = {"anyOf": [{"properties": {key: INTEGER}} for key in "ab"]}
+    assert driver.read(call("f", a=1, b=2), {"f": open_branches}) == ("", [("f", {"a": 1, "b": 2})])

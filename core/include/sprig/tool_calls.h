@@ -3,6 +3,7 @@
  *   <tool_call><function=NAME><parameter=KEY>VALUE</parameter></function></tool_call>, with line feeds between
  *   <tool_call>{"name": NAME, "arguments": {...}}</tool_call>
  *
+ * If the arguments as a whole have an anyOf or a oneOf, they come when the call ends, typed by the branch they satisfy.
  * How the text is cut up on its way in never changes what the pieces add up to. */
 #ifndef SPRIG_TOOL_CALLS_H
 #define SPRIG_TOOL_CALLS_H

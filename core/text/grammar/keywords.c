@@ -1,6 +1,7 @@
 /* What the keywords of a vetted schema mean, and whether a given value satisfies them. */
 #include "schema.h"
 
+#include "../reference.h"
 #include "../utf8.h"
 
 #include <math.h>
@@ -31,7 +32,9 @@ address_key address_of(const json_t *schema)
 
 json_t *schema_target(const compiler *c, const json_t *schema)
 {
-    return json_object_get(schema, "$ref") ? json_object_get(c->targets, address_of(schema).text) : NULL;
+    const char *reference = json_string_value(json_object_get(schema, "$ref"));
+    if (!reference) return NULL;
+    return c->targets ? json_object_get(c->targets, address_of(schema).text) : reference_resolve(c->root, reference);
 }
 
 json_t *schema_property(const json_t *schema, const char *name)
@@ -75,7 +78,7 @@ void schema_bounds(const json_t *schema, unsigned type, uint32_t *least, uint32_
     const char *const *pair = names[(type == TYPE_ARRAY) + 2 * (type == TYPE_OBJECT)];
     const json_t *low = json_object_get(schema, pair[0]), *high = json_object_get(schema, pair[1]);
     if (low) *least = (uint32_t)fmax(*least, fmin(json_number_value(low), UNBOUNDED));
-    if (high) *most = (uint32_t)fmin(*most, json_number_value(high));
+    if (high) *most = (uint32_t)fmin(*most, fmax(json_number_value(high), 0));
 }
 
 static unsigned type_of(const json_t *value)
@@ -168,4 +171,9 @@ static bool satisfies(compiler *c, json_t *schema, json_t *value, int depth)
 bool schema_admits(compiler *c, json_t *schema, json_t *value, const char *except)
 {
     return admits(c, schema, value, except, 0);
+}
+
+bool schema_satisfied(compiler *c, json_t *schema, json_t *value)
+{
+    return satisfies(c, schema, value, 0);
 }

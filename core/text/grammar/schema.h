@@ -47,6 +47,8 @@ sprig_status schema_compile(compiler *c, sprig_string text, rule_role role, uint
 void schema_vet(compiler *c);
 /* Whether `value` satisfies the schema's own keywords, apart from $ref, anyOf and the one named `except`. */
 bool schema_admits(compiler *c, json_t *schema, json_t *value, const char *except);
+/* The same with $ref and anyOf. The reader of calls uses both on unvetted schemas, with only `root` set. */
+bool schema_satisfied(compiler *c, json_t *schema, json_t *value);
 
 /* The TYPE_ bits that the value of `type` stands for, or 0 if it is malformed. */
 unsigned schema_types(const json_t *type);
