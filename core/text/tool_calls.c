@@ -272,21 +272,47 @@ static bool begin_value(sprig_calls *c)
     return true;
 }
 
+static verdict match_any(const sprig_calls *c, size_t at, const char *const *patterns)
+{
+    verdict best = NO;
+    for (; *patterns; patterns++) {
+        verdict v = match(c, &(size_t){at}, *patterns);
+        if (v > best) best = v;
+    }
+    return best;
+}
+
+/* Whether the text from `at` on is whole closing tags and nothing else, which only the end of the reply can show. */
+static verdict match_last_tags(const sprig_calls *c, size_t at)
+{
+    static const char *const endings[] = {"</function> </tool_call>", "</function>", "</tool_call>"};
+    for (size_t i = 0; i < sizeof endings / sizeof *endings; i++) {
+        size_t end = at;
+        verdict v = match(c, &end, endings[i]);
+        if (v == YES && match(c, &end, " ") == MAYBE) return c->ended ? YES : MAYBE;
+        if (v == MAYBE && !c->ended) return MAYBE;
+    }
+    return NO;
+}
+
 /* Nothing is escaped in a value, so a closing tag counts only where more markup follows. *end is just past the tag. */
 static verdict match_value_end(const sprig_calls *c, size_t at, size_t *end)
 {
+    static const char *const markup[] = {" <parameter=", " </function>", " </tool_call>", " <tool_call>", NULL};
+    static const char *const call_end[] = {" </function> </tool_call>", NULL};
     bool starts_line = c->held.data[at] == '\n';
-    *end = at + starts_line;
+    size_t tag = *end = at + starts_line;
     verdict v = match(c, end, "</parameter>");
-    if (v != YES) return v == MAYBE && c->ended ? NO : v;
-    size_t next = *end, last = *end;
-    bool well_placed = starts_line || !c->on_own_lines;
-    verdict parameter = well_placed ? match(c, &next, " <parameter=") : NO;
-    verdict closer = match(c, &last, well_placed ? " </function>" : " </function> </tool_call>");
-    v = parameter > closer ? parameter : closer;
-    /* A call that lacks </function> may still be the end of the reply. */
-    last = *end;
-    if (v == NO && match(c, &last, " </tool_call> ") == MAYBE) v = MAYBE;
+    if (v == NO) {
+        *end = tag;
+        return c->cut_short ? NO : match_last_tags(c, tag);
+    }
+    if (v == MAYBE) return c->ended ? NO : MAYBE;
+    /* A string in a JSON value may hold any tag, but no line feed. */
+    bool well_placed = starts_line || !c->on_own_lines || match(c, &(size_t){*end}, "\n") != NO;
+    bool may_be_quoted = !c->is_string && (c->held.data[c->start] == '[' || c->held.data[c->start] == '{');
+    v = well_placed ? match_any(c, *end, markup) : may_be_quoted ? NO : match_any(c, *end, call_end);
+    if (v == NO) v = match_last_tags(c, *end);
     return v == MAYBE && c->ended ? YES : v;
 }
 

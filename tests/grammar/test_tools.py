@@ -1,5 +1,6 @@
 """The masks of tool calls, read back by a parser of the test's own and by Sprig's, and judged by jsonschema."""
 
+import json
 import re
 
 import pytest
@@ -177,3 +178,29 @@ def test_every_part_of_the_schema_has_a_say_in_a_type(driver):
     assert round_trip(driver, closed(v={"enum": ["[1]", [2]]}), v="[1]") == {"v": "[1]"}
     open_branches = {"anyOf": [{"properties": {key: INTEGER}} for key in "ab"]}
     assert driver.read(call("f", a=1, b=2), {"f": open_branches}) == ("", [("f", {"a": 1, "b": 2})])
+
+
+OPEN, OSLO = "<tool_call>\n<function=f>\n<parameter=c>\nOslo", ("f", {"c": "Oslo"})
+
+
+@pytest.mark.parametrize(
+    ("rest", "answer", "calls"),
+    [
+        ("\n</function>\n</tool_call>", "", [OSLO]),
+        ("</function>", "", [OSLO]),
+        ("\n</tool_call>\n", "", [OSLO]),
+        ("\n</parameter>\n</tool_call>\nDone.", "\nDone.", [OSLO]),
+        ("\n</parameter>\n</tool_call>\n" + call("f", c="Oslo"), "", [OSLO, OSLO]),
+        ("\n</parameter>\n" + call("f", c="Oslo"), "", [OSLO, OSLO]),
+        ("</parameter>\n<parameter=n>\n1\n</parameter>\n</function>\n</tool_call>", "", [("f", {"c": "Oslo", "n": 1})]),
+    ],
+)
+def test_missing_and_misplaced_closing_tags(driver, rest, answer, calls):
+    assert driver.read(OPEN + rest, {"f": closed(c=STRING, n=INTEGER)}) == (answer, calls)
+
+
+def test_markup_in_a_well_formed_value_is_kept(driver):
+    text = "a\n</function>\n</tool_call>\n<tool_call>\n<function=f>\n<parameter=n>\n</function>\n</tool_call>"
+    assert round_trip(driver, closed(c=STRING), c=text) == {"c": text}
+    items = ["</parameter><parameter=n>", "</parameter></function></tool_call>", "</parameter></tool_call>"]
+    assert round_trip(driver, closed(c={"type": "array"}), c=json.dumps(items)) == {"c": items}
