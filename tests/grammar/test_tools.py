@@ -34,7 +34,7 @@ def read_value(text, schema, key):
     """JSON if it is a value that the parameter allows and not a string, and otherwise the raw text."""
     part = schema["properties"].get(key, schema.get("additionalProperties", True))
     try:
-        value = strict_loads(text)
+        value = strict_loads({"True": "true", "False": "false", "None": "null"}.get(text, text))
     except (ValueError, AssertionError):
         return text
     allowed = Validator({"anyOf": [part], "$defs": schema["$defs"]}).is_valid(value)
@@ -204,3 +204,11 @@ def test_markup_in_a_well_formed_value_is_kept(driver):
     assert round_trip(driver, closed(c=STRING), c=text) == {"c": text}
     items = ["</parameter><parameter=n>", "</parameter></function></tool_call>", "</parameter></tool_call>"]
     assert round_trip(driver, closed(c={"type": "array"}), c=json.dumps(items)) == {"c": items}
+
+
+@pytest.mark.parametrize("value", [True, False, None])
+def test_an_argument_may_be_spelt_as_the_template_does(driver, value):
+    for schema in ({"type": ["boolean", "null"]}, {"const": value}, {}):
+        assert round_trip(driver, closed(v=schema), v=value)["v"] is value
+    for schema, text in [(INTEGER, value), ({"enum": [not value]}, value), ({"type": "array"}, [value])]:
+        assert not driver.allows(call("f", v=text), tools={"f": closed(v=schema)}, required=True)

@@ -37,7 +37,7 @@ typedef struct sprig_tool {
 /* Calls in Qwen3.5's syntax: <tool_call>\n<function=NAME>\n<parameter=KEY>\nVALUE\n</parameter>\n</function>\n
  * </tool_call>, with a line feed between calls and nothing after the last. A parameter that can only be a string is
  * raw text. One that cannot be a string is JSON. One that can be either is JSON if it reads as JSON of another type
- * that its schema allows, and otherwise raw text. */
+ * that its schema allows, and otherwise raw text. A whole value may also be True, False or None. */
 typedef struct sprig_tool_rules {
     uint32_t size;
     uint32_t tool_count;

@@ -98,10 +98,22 @@ static void add_spelling(draft *d, const char *text)
         compiler_got(d->c, json_object_set_nocheck(d->constants, text, json_null()) == 0);
 }
 
+/* Qwen3.5's template writes an argument's true, false and null as Python does. */
+static void add_literal(draft *d, const json_t *value)
+{
+    add_spelling(d, json_is_null(value) ? "null" : json_is_true(value) ? "true" : "false");
+    if (d->rule.role == ROLE_ARGUMENT)
+        add_spelling(d, json_is_null(value) ? "None" : json_is_true(value) ? "True" : "False");
+}
+
 static void add_constant(draft *d, const json_t *value)
 {
     if (d->rule.role == ROLE_ARGUMENT && json_is_string(value)) {
         if (!strstr(json_string_value(value), ARGUMENT_CLOSING)) add_spelling(d, json_string_value(value));
+        return;
+    }
+    if (json_is_null(value) || json_is_boolean(value)) {
+        add_literal(d, value);
         return;
     }
     d->rule.has_container |= json_is_array(value) || json_is_object(value);
@@ -216,10 +228,10 @@ static void add_shapes(draft *d, const schema_set *set)
     unsigned types = d->rule.role == ROLE_ARGUMENTS ? TYPE_OBJECT : TYPE_ANY;
     for (uint32_t i = 0; i < set->count; i++)
         types &= schema_types(json_object_get(set->items[i], "type"));
-    if (types & TYPE_NULL) add_spelling(d, "null");
+    if (types & TYPE_NULL) add_literal(d, json_null());
     if (types & TYPE_BOOLEAN) {
-        add_spelling(d, "true");
-        add_spelling(d, "false");
+        add_literal(d, json_true());
+        add_literal(d, json_false());
     }
     if (types & TYPE_INTEGER) add_shape(d, (shape){.kind = types & TYPE_FRACTION ? SHAPE_NUMBER : SHAPE_INTEGER});
     if (types & TYPE_STRING)
