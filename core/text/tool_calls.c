@@ -25,12 +25,16 @@ struct sprig_calls {
     json_t *untyped; /* The values so far, if the branch cannot be known before the call ends. Otherwise NULL. */
     size_t member_count;
     /* The current value. */
-    char key[LONGEST_NAME];
-    size_t key_length;
+    json_t *key;
     bool is_string, on_own_lines;
     size_t start;   /* Where it starts in `held`: 1 while the line feed before it is still there. */
     size_t scanned; /* It does not end before this. */
 };
+
+static sprig_string text_of(const json_t *string)
+{
+    return (sprig_string){json_string_value(string), json_string_length(string)};
+}
 
 static void emit(sprig_calls *c, sprig_piece_kind kind, sprig_string text)
 {
@@ -81,15 +85,15 @@ static verdict match(const sprig_calls *c, size_t *at, const char *pattern)
     return YES;
 }
 
-/* `opening`, a name and '>'. */
-static verdict match_tag(const sprig_calls *c, size_t *at, const char *opening, sprig_string *name)
+/* `opening`, a name of up to `longest` bytes and '>'. */
+static verdict match_tag(const sprig_calls *c, size_t *at, const char *opening, size_t longest, sprig_string *name)
 {
     verdict v = match(c, at, opening);
     if (v != YES) return v;
-    for (size_t start = *at; *at - start <= LONGEST_NAME;) {
+    for (size_t start = *at; *at - start <= longest;) {
         if (*at == c->held.length) return MAYBE;
         char byte = c->held.data[(*at)++];
-        if (byte == '<' || byte == '\n') return NO;
+        if (byte == '\n') return NO;
         if (byte != '>') continue;
         *name = string_part(c->held, start, *at - 1);
         return name->length ? YES : NO;
@@ -99,7 +103,10 @@ static verdict match_tag(const sprig_calls *c, size_t *at, const char *opening, 
 
 static bool may_call(const sprig_calls *c, sprig_string name)
 {
-    return name.length && (!c->reasoning || json_object_getn(c->schemas, name.data, name.length));
+    if (!name.length) return false;
+    /* An undeclared name with `<` has more likely run into the next tag. */
+    return json_object_getn(c->schemas, name.data, name.length) ||
+           (!c->reasoning && !memchr(name.data, '<', name.length));
 }
 
 static void begin_function(sprig_calls *c, sprig_string name, size_t end)
@@ -144,9 +151,8 @@ static verdict read_json_call(sprig_calls *c, size_t start, size_t body)
     if (!call) return json_error_code(&error) == json_error_premature_end_of_input ? MAYBE : NO;
 
     size_t end = body + (size_t)error.position;
-    const json_t *named = json_object_get(call, "name");
     json_t *given = json_object_get(call, "arguments");
-    sprig_string name = {json_string_value(named), json_string_length(named)};
+    sprig_string name = text_of(json_object_get(call, "name"));
     verdict v = may_call(c, name) && (!given || json_is_object(given)) ? match(c, &end, " </tool_call>") : NO;
     if (v == MAYBE && c->ended) v = YES;
     if (v == YES) {
@@ -171,7 +177,7 @@ static verdict read_call_start(sprig_calls *c, size_t start)
         return v;
     }
     sprig_string name = {0};
-    v = match_tag(c, &at, "<function=", &name);
+    v = match_tag(c, &at, "<function=", LONGEST_NAME, &name);
     if (v != YES) return v;
     if (!may_call(c, name)) return NO;
     pass_text(c, start);
@@ -214,9 +220,8 @@ static void emit_untyped_members(sprig_calls *c)
 {
     c->failed |= !choose_branch(c->parameters, c->untyped, &c->branch);
     for (void *at = json_object_iter(c->untyped); at; at = json_object_iter_next(c->untyped, at)) {
-        const json_t *text = json_object_iter_value(at);
         emit_member(c, (sprig_string){json_object_iter_key(at), json_object_iter_key_len(at)},
-                    (sprig_string){json_string_value(text), json_string_length(text)});
+                    text_of(json_object_iter_value(at)));
     }
     json_decref(c->untyped);
     c->untyped = NULL;
@@ -226,14 +231,15 @@ static bool read_function(sprig_calls *c)
 {
     size_t at = 0, end = 0;
     sprig_string key = {0};
-    verdict parameter = match_tag(c, &at, " <parameter=", &key), closer = match(c, &end, " </function>");
+    verdict parameter = match_tag(c, &at, " <parameter=", SIZE_MAX, &key), closer = match(c, &end, " </function>");
     if (parameter == YES) {
-        c->key_length = key.length;
-        if (key.length) memcpy(c->key, key.data, key.length);
+        json_decref(c->key);
+        c->key = json_stringn(key.data, key.length);
+        c->failed |= !c->key;
         c->is_string = !c->untyped && parameter_is_string(&c->branch, key);
         c->place = AT_VALUE;
         consume(c, at);
-        return true;
+        return !c->failed;
     }
     bool unfinished = parameter == MAYBE || closer == MAYBE;
     if (unfinished && (!c->ended || c->cut_short)) return false;
@@ -249,7 +255,7 @@ static bool read_after_function(sprig_calls *c)
 {
     size_t at = 0, end = 0;
     sprig_string name = {0};
-    verdict another = match_tag(c, &at, " <function=", &name), closer = match(c, &end, " </tool_call>");
+    verdict another = match_tag(c, &at, " <function=", LONGEST_NAME, &name), closer = match(c, &end, " </tool_call>");
     if (another == YES && may_call(c, name)) {
         begin_function(c, name, at);
         return true;
@@ -267,7 +273,7 @@ static bool begin_value(sprig_calls *c)
     c->scanned = 0;
     c->place = IN_VALUE;
     if (!c->is_string) return true;
-    emit_key(c, (sprig_string){c->key, c->key_length});
+    emit_key(c, text_of(c->key));
     emit_json(c, "\"");
     return true;
 }
@@ -323,6 +329,7 @@ static bool read_value(sprig_calls *c)
     while (c->scanned < c->held.length && (v = match_value_end(c, c->scanned, &end)) == NO)
         c->scanned++;
     bool whole = v == YES || (c->ended && !c->cut_short);
+    sprig_string key = text_of(c->key);
     sprig_string text = string_part(c->held, c->start, c->scanned > c->start ? c->scanned : c->start);
 
     /* A string flows out as it comes; any other value has to be seen whole first. */
@@ -330,9 +337,9 @@ static bool read_value(sprig_calls *c)
         emit_value(c, json_stringn(text.data, text.length), 1);
         if (whole) emit_json(c, "\"");
     } else if (whole && c->untyped) {
-        c->failed |= json_object_setn_new(c->untyped, c->key, c->key_length, json_stringn(text.data, text.length)) != 0;
+        c->failed |= json_object_setn_new(c->untyped, key.data, key.length, json_stringn(text.data, text.length)) != 0;
     } else if (whole) {
-        emit_member(c, (sprig_string){c->key, c->key_length}, text);
+        emit_member(c, key, text);
     }
     if (whole) {
         consume(c, v == YES ? end : c->held.length);
@@ -425,6 +432,7 @@ void sprig_calls_close(sprig_calls *c)
 {
     if (!c) return;
     json_decref(c->schemas);
+    json_decref(c->key);
     json_decref(c->untyped);
     free(c->storage);
     free(c);

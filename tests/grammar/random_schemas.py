@@ -100,3 +100,9 @@ def random_schema(seed, longest=None):
 def random_parameters(seed):
     maker = Maker(seed)
     return maker.object(maker.value(2, dict)) | {"type": "object", "$defs": maker.definitions}
+
+
+def random_branches(seed):
+    maker = Maker(seed)
+    branches = [maker.object(maker.value(2, dict)) for _ in range(1 + seed % 4)]
+    return {"type": "object", "anyOf": branches, "$defs": maker.definitions}

@@ -7,7 +7,7 @@ import pytest
 from grammar_driver import Refused, strict_loads
 from harness import SANITIZED, slow
 from jsonschema import Draft202012Validator as Validator
-from random_schemas import random_parameters
+from random_schemas import random_branches, random_parameters
 
 CALL = re.compile(
     r"<tool_call>\n<function=([^>]+)>\n((?:<parameter=[^>]+>\n.*?\n</parameter>\n)*?)</function>\n</tool_call>", re.S
@@ -212,3 +212,24 @@ def test_an_argument_may_be_spelt_as_the_template_does(driver, value):
         assert round_trip(driver, closed(v=schema), v=value)["v"] is value
     for schema, text in [(INTEGER, value), ({"enum": [not value]}, value), ({"type": "array"}, [value])]:
         assert not driver.allows(call("f", v=text), tools={"f": closed(v=schema)}, required=True)
+
+
+@pytest.mark.parametrize("key", ["DateSent<", "k" * 300], ids=["bracket", "long"])
+def test_every_name_that_may_be_written_is_read(driver, key):
+    arguments = {key: 1, "n": 2}
+    for schema in (closed(**dict.fromkeys(arguments, INTEGER)), {"additionalProperties": INTEGER}):
+        assert round_trip(driver, schema, key[:256], **arguments) == arguments
+
+
+def test_a_tag_is_no_name_for_a_function(driver):
+    text = "<tool_call><function=</tool_call>"
+    assert driver.read(text, TOOLS) == (text, [])
+
+
+@pytest.mark.parametrize("seeds", [range(10 if SANITIZED else 60), pytest.param(range(60, 2000), marks=slow)])
+def test_random_calls_are_read_as_valid_arguments(driver, seeds):
+    for seed in seeds:
+        schema = random_branches(seed)
+        for reply in driver.replies([seed] * 3, tools={"f": schema}, required=True):
+            answer, [(_, arguments)] = driver.read(reply.decode(), {"f": schema})
+            assert not answer and Validator(schema).is_valid(arguments), (seed, schema, reply)
