@@ -152,8 +152,11 @@ static verdict read_json_call(sprig_calls *c, size_t start, size_t body)
 
     size_t end = body + (size_t)error.position;
     json_t *given = json_object_get(call, "arguments");
+    if (!given) given = json_object_get(call, "parameters");
+    /* Any other key may hold the arguments, and the call must not go out without them. */
+    bool understood = given ? json_is_object(given) : json_object_size(call) == 1;
     sprig_string name = text_of(json_object_get(call, "name"));
-    verdict v = may_call(c, name) && (!given || json_is_object(given)) ? match(c, &end, " </tool_call>") : NO;
+    verdict v = may_call(c, name) && understood ? match(c, &end, " </tool_call>") : NO;
     if (v == MAYBE && c->ended) v = YES;
     if (v == YES) {
         pass_text(c, start);

@@ -233,3 +233,9 @@ def test_random_calls_are_read_as_valid_arguments(driver, seeds):
         for reply in driver.replies([seed] * 3, tools={"f": schema}, required=True):
             answer, [(_, arguments)] = driver.read(reply.decode(), {"f": schema})
             assert not answer and Validator(schema).is_valid(arguments), (seed, schema, reply)
+
+
+def test_the_keys_of_a_call_in_json(driver):
+    for key in ("arguments", "parameters", "input"):
+        text = f"<tool_call>\n{json.dumps({'name': 'f', key: {'c': 'Oslo'}})}\n</tool_call>"
+        assert driver.read(text, {"f": None}) == ((text, []) if key == "input" else ("", [OSLO]))

@@ -1,7 +1,7 @@
 /* Tool calls, read out of a reply's text as it arrives. Both of Qwen's spellings are understood:
  *
  *   <tool_call><function=NAME><parameter=KEY>VALUE</parameter></function></tool_call>, with line feeds between
- *   <tool_call>{"name": NAME, "arguments": {...}}</tool_call>
+ *   <tool_call>{"name": NAME, "arguments": {...}}</tool_call>, or with "parameters" for "arguments"
  *
  * If the arguments as a whole have an anyOf or a oneOf, they come when the call ends, typed by the branch they satisfy.
  * How the text is cut up on its way in never changes what the pieces add up to. */
