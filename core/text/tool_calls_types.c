@@ -23,6 +23,7 @@ typedef struct schema_walk {
     const json_t *value; /* If not NULL, a listed number counts only if it is this one. */
     sprig_string text;   /* How that value was written. */
     bool text_is_listed;
+    bool nullable; /* Inside a schema that says so, `type` allows null too. Listed values stay as they are. */
     unsigned visits;
 } schema_walk;
 
@@ -66,7 +67,10 @@ static const json_t *follow(const schema_walk *walk, const json_t *schema)
 static value_types schema_types(schema_walk *walk, const json_t *schema)
 {
     if (!json_is_object(schema) || walk->visits++ >= MOST_VISITS) return ANY_TYPE;
-    value_types types = named_types(json_object_get(schema, "type")) & schema_types(walk, follow(walk, schema));
+    bool was_nullable = walk->nullable;
+    walk->nullable |= json_is_true(json_object_get(schema, "nullable"));
+    value_types types = named_types(json_object_get(schema, "type")) | (walk->nullable ? 1U << JSON_NULL : 0);
+    types &= schema_types(walk, follow(walk, schema));
     const json_t *constant = json_object_get(schema, "const"), *all = json_object_get(schema, "allOf");
     if (constant) types &= listed_type(walk, constant);
     for (size_t i = 0; i < json_array_size(all); i++)
@@ -81,7 +85,8 @@ static value_types schema_types(schema_walk *walk, const json_t *schema)
                 u == 0 ? listed_type(walk, json_array_get(choices, i)) : schema_types(walk, json_array_get(choices, i));
         if (json_array_size(choices)) types &= any;
     }
-    return json_is_true(json_object_get(schema, "nullable")) ? types | 1 << JSON_NULL : types;
+    walk->nullable = was_nullable;
+    return types;
 }
 
 static const json_t *own_member(const json_t *schema, sprig_string key)

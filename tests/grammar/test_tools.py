@@ -239,3 +239,12 @@ def test_the_keys_of_a_call_in_json(driver):
     for key in ("arguments", "parameters", "input"):
         text = f"<tool_call>\n{json.dumps({'name': 'f', key: {'c': 'Oslo'}})}\n</tool_call>"
         assert driver.read(text, {"f": None}) == ((text, []) if key == "input" else ("", [OSLO]))
+
+
+def test_nullable_adds_nothing_to_listed_values(driver):
+    nullable = STRING | {"nullable": True}
+    assert round_trip(driver, closed(v=nullable), v="None") == {"v": None}
+    for listed in ({"enum": ["None"]}, {"const": "None"}, {"anyOf": [{"const": "None"}]}):
+        assert round_trip(driver, closed(v=nullable | listed), v="None") == {"v": "None"}
+    wrapped = closed(v={"nullable": True, "allOf": [STRING]})
+    assert driver.read(call("f", v=None), {"f": wrapped}) == ("", [("f", {"v": None})])
