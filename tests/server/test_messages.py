@@ -53,6 +53,18 @@ def test_streamed_tool_loop(client, server):
         assert stream.get_final_message().usage.cache_read_input_tokens > reply.usage.output_tokens
 
 
+def test_a_call_that_is_cut_short_agrees_with_its_stream(client):
+    inputs = []
+    for limit in range(2, len(CASES["tool_call"]["tokens"])):
+        fields = GREEDY | {"messages": [user(WEATHER)], "tools": [TOOL], "max_tokens": limit}
+        with client.messages.stream(**fields) as stream:
+            expected = [block.input for block in stream.get_final_message().content if block.type == "tool_use"]
+        whole = client.messages.create(**fields)
+        assert [block.input for block in whole.content if block.type == "tool_use"] == expected
+        inputs += expected
+    assert {} in inputs and {"city": "Oslo"} in inputs
+
+
 def test_event_names(server):
     body = {"messages": [user("What is 2+3?")], "thinking": {"type": "adaptive"}, "temperature": 0}
     seen = server.events("/v1/messages?beta=true", body)

@@ -79,6 +79,16 @@ def test_namespaces_and_custom_tools(server):
     assert counted(call.to_dict(), output) == counted(as_function, output | {"type": "function_call_output"})
 
 
+def test_a_custom_call_that_is_cut_short_keeps_its_input(server):
+    body, inputs = GREEDY | {"input": WEATHER, "tools": [{"type": "custom", "name": "get_weather"}]}, set()
+    for limit in range(2, len(CASES["tool_call"]["tokens"]) // 2):
+        body["max_output_tokens"] = limit
+        whole = [item["input"] for item in server.json(PATH, body)["output"] if "input" in item]
+        assert whole == [data["delta"] for name, data in server.events(PATH, body) if name.endswith("input.delta")]
+        inputs.update(whole)
+    assert {"O", "Oslo"} <= inputs and all(text in CASES["tool_call"]["text"] for text in inputs)
+
+
 def test_the_store_is_bounded():
     with Server(
         "--response-store-max-records", 2, "--response-store-max-mib", 1, model=TINY / "tiny-PQ2_0.gguf"

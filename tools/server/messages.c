@@ -1,4 +1,5 @@
 /* From messages as clients send them to messages as templates take them. */
+#include "call_arguments.h"
 #include "model.h"
 
 static bool has_role(const json_t *message, const char *role)
@@ -84,20 +85,13 @@ static json_t *whole_arguments(failure *f, const json_t *given)
     if (json_is_object(given)) return json_incref((json_t *)given);
     sprig_string text = text_of(given);
     if (!given || (json_is_string(given) && strspn(text.data, " \t\r\n") == text.length)) return json_object();
-    static const char *const endings[] = {"", "}", "\"}"};
-    json_t *arguments = NULL;
-    for (size_t i = 0; i < COUNT(endings) && !arguments; i++) {
-        failure ignored = {0};
-        buffer whole = {0};
-        append(f, &whole, text);
-        append(f, &whole, literal(endings[i]));
-        json_t *parsed = parse_body(&ignored, buffer_view(&whole));
-        if (parsed) arguments = json_text(buffer_view(&whole));
-        json_decref(parsed);
-        buffer_free(&whole);
+    call_arguments parsed = call_arguments_parse(f, text);
+    if (!parsed.object) {
+        refuse(f, "messages", "a tool call's arguments must be a JSON object");
+        return NULL;
     }
-    if (!arguments) refuse(f, "messages", "a tool call's arguments must be a JSON object");
-    return arguments;
+    json_decref(parsed.object);
+    return json_pack("s%+", text.data, text.length, parsed.ending);
 }
 
 static void copy_calls(failure *f, json_t *out, const json_t *given)

@@ -1,5 +1,6 @@
 /* Anthropic's /v1/messages. */
 #include "../common/shown.h"
+#include "call_arguments.h"
 #include "documents.h"
 #include "exchange.h"
 
@@ -142,7 +143,7 @@ static void read_request(exchange *x)
 }
 
 /* Clients send the signature back with the block, and some drop a block that has none. Nothing checks it. */
-static json_t *describe(const block *b)
+static json_t *describe(failure *f, const block *b)
 {
     json_t *text = json_text(buffer_view(&b->text));
     if (b->kind == SPRIG_PIECE_ANSWER) return json_pack("{ss so}", "type", "text", "text", text);
@@ -150,10 +151,10 @@ static json_t *describe(const block *b)
         return json_pack("{ss so ss}", "type", "thinking", "thinking", text, "signature",
                          b->text.length ? b->id.text : "");
     json_decref(text);
-    failure unfinished = {0};
-    json_t *input = parse_body(&unfinished, buffer_view(&b->text));
+    /* Anthropic's clients also leave half a string out of the input that they gather from a stream. */
+    json_t *input = call_arguments_finished(f, buffer_view(&b->text));
     return json_pack("{ss ss so so}", "type", "tool_use", "id", b->id.text, "name", json_text(buffer_view(&b->name)),
-                     "input", input ? input : json_object());
+                     "input", input);
 }
 
 static json_t *usage(const figures *n, uint32_t generated)
@@ -184,7 +185,7 @@ static json_t *whole(exchange *x)
 {
     json_t *message = empty_message(x, x->progress.figures.generated);
     for (size_t i = 0; i < x->block_count; i++)
-        push(&x->failure, field(message, "content"), describe(&x->blocks[i]));
+        push(&x->failure, field(message, "content"), describe(&x->failure, &x->blocks[i]));
     if (json_object_update_new(message, stop_fields(x)) != 0) fail_for_memory(&x->failure);
     return message;
 }
@@ -203,7 +204,8 @@ static void begin(exchange *x)
 
 static void open_block(exchange *x, const block *b)
 {
-    send_event(x, "content_block_start", json_pack("{si so}", "index", (int)b->index, "content_block", describe(b)));
+    send_event(x, "content_block_start",
+               json_pack("{si so}", "index", (int)b->index, "content_block", describe(&x->failure, b)));
 }
 
 static void send_delta(exchange *x, const block *b, const char *type, const char *key, sprig_string text)

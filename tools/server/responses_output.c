@@ -1,5 +1,6 @@
 /* From blocks to the Responses API's items and events. */
 #include "../common/shown.h"
+#include "call_arguments.h"
 #include "responses.h"
 #include "store.h"
 
@@ -15,10 +16,9 @@ static bool is_custom(const exchange *x, const block *b)
 }
 
 /* Its one argument, whatever the model called it. */
-static json_t *custom_input(const block *b)
+static json_t *custom_input(failure *f, const block *b)
 {
-    failure unfinished = {0};
-    json_t *given = parse_body(&unfinished, buffer_view(&b->text)), *input = field(given, "input");
+    json_t *given = call_arguments_parse(f, buffer_view(&b->text)).object, *input = field(given, "input");
     input = json_text(text_of(input ? input : json_object_iter_value(json_object_iter(given))));
     json_decref(given);
     return input;
@@ -31,7 +31,7 @@ static json_t *describe_part(const block *b)
     return json_pack("{ss so s[] s[]}", "type", "output_text", "text", text, "annotations", "logprobs");
 }
 
-static json_t *describe_item(const exchange *x, const block *b, bool closed)
+static json_t *describe_item(exchange *x, const block *b, bool closed)
 {
     const char *status = !closed ? "in_progress" : b->finished ? "completed" : "incomplete";
     if (b->kind == SPRIG_PIECE_REASONING)
@@ -47,7 +47,7 @@ static json_t *describe_item(const exchange *x, const block *b, bool closed)
                      strchr(b->id.text, '_'), "name",
                      tool ? json_incref(field(tool, "name")) : json_text(buffer_view(&b->name)), "namespace",
                      field(tool, "namespace"), custom ? "input" : "arguments",
-                     custom ? custom_input(b) : json_text(buffer_view(&b->text)));
+                     custom ? custom_input(&x->failure, b) : json_text(buffer_view(&b->text)));
 }
 
 static json_t *describe_response(exchange *x, const char *status)
@@ -149,8 +149,8 @@ static void close_item(exchange *x, const block *b)
 {
     bool is_call = b->kind == SPRIG_PIECE_CALL;
     if (is_custom(x, b)) {
-        send_inner(x, b, "custom_tool_call_input", ".delta", "delta", custom_input(b));
-        send_inner(x, b, "custom_tool_call_input", ".done", "input", custom_input(b));
+        send_inner(x, b, "custom_tool_call_input", ".delta", "delta", custom_input(&x->failure, b));
+        send_inner(x, b, "custom_tool_call_input", ".done", "input", custom_input(&x->failure, b));
     } else {
         send_inner(x, b, subjects[b->kind], ".done", is_call ? "arguments" : "text", json_text(buffer_view(&b->text)));
     }

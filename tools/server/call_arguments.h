@@ -1,0 +1,16 @@
+/* A call's arguments, which a token limit may have cut short: after a member, or inside a string. */
+#ifndef SPRIG_SERVER_CALL_ARGUMENTS_H
+#define SPRIG_SERVER_CALL_ARGUMENTS_H
+
+#include "fields.h"
+
+typedef struct call_arguments {
+    json_t *object;     /* The caller's. NULL if no ending makes the text an object. */
+    const char *ending; /* What the text lacked. */
+} call_arguments;
+
+call_arguments call_arguments_parse(failure *f, sprig_string text);
+/* Only the members whose values are whole. */
+json_t *call_arguments_finished(failure *f, sprig_string text);
+
+#endif
