@@ -67,6 +67,9 @@ def test_system_message():
     assert report(*GREEDY, "-p", FRANCE, "--system", "Be brief.")["prompt_tokens"] == expected
     messages = json.dumps([{"role": "system", "content": "Ramble."}, *CAPITAL["messages"]])
     assert report(*GREEDY, "--messages", "-", "--system", "Be brief.", stdin=messages)["prompt_tokens"] == expected
+    system, developer = ({"role": role, "content": "Ramble."} for role in ("system", "developer"))
+    messages = json.dumps([developer, system, system, *CAPITAL["messages"], system])
+    assert report(*GREEDY, "--messages", "-", "--system", "Be brief.", stdin=messages)["prompt_tokens"] == expected
 
 
 @pytest.mark.parametrize(

@@ -28,12 +28,14 @@ sprig_status thinking_from_arguments(arguments *args, thinking_choice *out, spri
     return arguments_exclude(args, "--think", (const char *[]){"--no-think", NULL}, err);
 }
 
-/* Replaces the conversation's own system message, if it has one. False if `text` is not UTF-8. */
+/* Replaces the conversation's own system and developer messages. False if `text` is not UTF-8. */
 static bool set_system_message(json_t *variables, const char *text)
 {
     json_t *messages = json_copy(json_object_get(variables, "messages"));
-    const char *role = json_string_value(json_object_get(json_array_get(messages, 0), "role"));
-    if (role && strcmp(role, "system") == 0) json_array_remove(messages, 0);
+    for (size_t i = json_array_size(messages); i-- > 0;) {
+        const char *role = json_string_value(json_object_get(json_array_get(messages, i), "role"));
+        if (role && (strcmp(role, "system") == 0 || strcmp(role, "developer") == 0)) json_array_remove(messages, i);
+    }
     int failed = json_array_insert_new(messages, 0, json_pack("{ss ss}", "role", "system", "content", text));
     return json_object_set_new(variables, "messages", messages) == 0 && !failed;
 }
