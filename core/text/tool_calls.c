@@ -8,6 +8,8 @@
 enum { LONGEST_NAME = 256, LONGEST_SPACE = 64 };
 
 typedef enum place { IN_TEXT, IN_FUNCTION, AT_VALUE, IN_VALUE, AFTER_FUNCTION } place;
+/* How far the answer looks like JSON, whose strings may quote markup. */
+typedef enum quoting { BEFORE_ANSWER, UNQUOTED, QUOTED, ESCAPED, PROSE } quoting;
 typedef enum verdict { NO, MAYBE, YES } verdict;
 
 struct sprig_calls {
@@ -18,6 +20,7 @@ struct sprig_calls {
     size_t capacity;
     sprig_string held;
     place place;
+    quoting quoting;
     bool reasoning, failed, ended, cut_short;
     bool in_json, after_call;
     json_t *parameters; /* The current call's schema. */
@@ -172,7 +175,9 @@ static verdict read_json_call(sprig_calls *c, size_t start, size_t body)
 static verdict read_call_start(sprig_calls *c, size_t start)
 {
     size_t at = start;
-    verdict v = match(c, &at, " <tool_call> ");
+    /* No JSON string holds a line feed, and every call that a grammar allows has one here. */
+    verdict v = c->quoting == QUOTED ? match(c, &(size_t){start}, " <tool_call>\n") : YES;
+    if (v == YES) v = match(c, &at, " <tool_call> ");
     if (v != YES) return v;
     if (c->held.data[at] == '{') {
         v = read_json_call(c, start, at);
@@ -188,6 +193,18 @@ static verdict read_call_start(sprig_calls *c, size_t start)
     return YES;
 }
 
+static quoting quoting_after(quoting state, char byte)
+{
+    switch (state) {
+    case BEFORE_ANSWER:
+        return is_space(byte) ? state : byte == '"' ? QUOTED : byte == '{' || byte == '[' ? UNQUOTED : PROSE;
+    case UNQUOTED: return byte == '"' ? QUOTED : state;
+    case QUOTED: return byte == '"' ? UNQUOTED : byte == '\\' ? ESCAPED : byte == '\n' ? PROSE : state;
+    case ESCAPED: return QUOTED;
+    default: return PROSE;
+    }
+}
+
 /* Each reader returns whether there may be more to do without more text. */
 static bool read_text(sprig_calls *c)
 {
@@ -195,8 +212,12 @@ static bool read_text(sprig_calls *c)
     if (c->ended && c->after_call && match(c, &at, " ") == MAYBE) consume(c, at);
     for (at = 0; at < c->held.length; at++) {
         verdict v = read_call_start(c, at);
-        if (v == YES) return true;
+        if (v == YES) {
+            if (!c->reasoning) c->quoting = PROSE;
+            return true;
+        }
         if (v == MAYBE && !c->ended) break;
+        if (!c->reasoning) c->quoting = quoting_after(c->quoting, c->held.data[at]);
     }
     pass_text(c, at);
     return false;

@@ -248,3 +248,16 @@ def test_nullable_adds_nothing_to_listed_values(driver):
         assert round_trip(driver, closed(v=nullable | listed), v="None") == {"v": "None"}
     wrapped = closed(v={"nullable": True, "allOf": [STRING]})
     assert driver.read(call("f", v=None), {"f": wrapped}) == ("", [("f", {"v": None})])
+
+
+@pytest.mark.parametrize("wrap", [lambda text: {"example": text}, lambda text: ['"', "\\", text], str])
+def test_an_answer_in_json_may_quote_a_call(driver, wrap):
+    answer = json.dumps(wrap("See <tool_call><function=free></function></tool_call>"))
+    assert driver.allows(answer, tools=TOOLS, schema=True)
+    assert driver.read(answer, TOOLS) == (answer, [])
+
+
+def test_prose_that_starts_like_json_may_lead_to_a_call(driver):
+    inline = call("free").replace("\n", "")
+    for prose, text in [('"Well', call("free")), ('["a"]', inline), ('"a\nb', inline), ('A 5" nail', inline)]:
+        assert driver.read(prose + text, TOOLS) == (prose, [("free", {})])

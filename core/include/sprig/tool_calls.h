@@ -27,7 +27,8 @@ typedef void (*sprig_piece_fn)(void *user, sprig_piece_kind kind, sprig_string t
 SPRIG_API sprig_status sprig_calls_open(sprig_string tools, sprig_piece_fn on_piece, void *user, sprig_calls **out,
                                         sprig_error *err);
 /* Takes whole UTF-8 characters, as sprig_reply gives them. Markup that starts no call stays text, and white space next
- * to a call is dropped. In the reasoning, only a declared function starts a call. False when out of memory. */
+ * to a call is dropped. In the reasoning, only a declared function starts a call. In a string of an answer that
+ * starts as JSON, only <tool_call> and a line feed does. False when out of memory. */
 SPRIG_API bool sprig_calls_push(sprig_calls *calls, bool is_reasoning, sprig_string text);
 /* Whether a call has started and its markup has not ended. */
 SPRIG_API bool sprig_calls_inside(const sprig_calls *calls);
