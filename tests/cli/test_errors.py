@@ -199,6 +199,8 @@ def test_output_that_is_lost():
         (["run", "--set", "contxt=8K"], "context"),
         (["run", "--context", "lots"], "--context lots"),
         (["run", "one", "two"], "unexpected argument 'two'"),
+        (["run", "", "-p", "Hi"], "an argument is empty"),
+        (["compare", "", "cpu"], "an argument is empty"),
         (["inspect"], "needs a FILE"),
         (["pull"], "needs a NAME"),
         (["bench", "--random", "3B"], "3B"),

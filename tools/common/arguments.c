@@ -125,6 +125,9 @@ sprig_status arguments_parse(arguments *args, const command *chosen, int count, 
         } else if (!flags_ended && word[0] == '-' && word[1]) {
             sprig_status status = parse_flag(args, count, words, &at, err);
             if (status != SPRIG_OK || arguments_find(args, "--help")) return status;
+        } else if (!word[0]) {
+            /* Most likely an unset shell variable, for which no default should stand in. */
+            return usage_error(args, err, "an argument is empty; see `sprig %s --help`", chosen->name);
         } else if (led < leading) {
             args->leading[led++] = word;
         } else if (args->operand || !chosen->operand) {
