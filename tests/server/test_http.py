@@ -48,6 +48,15 @@ def test_a_full_disk_leaves_whole_lines_in_the_log(tmp_path):
     assert log.read_text() == earlier
 
 
+def test_no_log_quotes_a_malformed_body(tmp_path):
+    log, bodies = tmp_path / "requests.jsonl", [b'{"a": "my pin\n"}', b'{"a" "my pin"}', b'{"a": "my pin\\uD800"}']
+    with Server("--request-log-jsonl", log) as server:
+        for body in bodies:
+            assert "at byte" in server.json(CHAT, body, status=400)["error"]["message"]
+        wait_for(lambda: log.read_text().count("not JSON") == len(bodies))
+        assert "my pin" not in log.read_text() + server.log()
+
+
 @pytest.mark.parametrize("words", ["--vision", "--spec dflash", "--kv-dtype fp8", "--port 70000", "--log-level loud"])
 def test_refused_flags(words):
     assert words.split()[0] in failure("serve", HEADED, *words.split(), status=2)

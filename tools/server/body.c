@@ -58,6 +58,9 @@ json_t *parse_body(failure *f, sprig_string body)
     json_t *root = f->status ? NULL : json_loadb(body.data, body.length, JSON_ALLOW_NUL | JSON_DECODE_ANY, &error);
     buffer_free(&widened);
     if (json_is_object(root)) return root;
+    /* The message is logged, and Jansson ends it with a piece of the body. */
+    char *quotation = strstr(error.text, " near '");
+    if (quotation) *quotation = '\0';
     if (!root) refuse(f, NULL, "the body is not JSON: %s, at byte %d", error.text, error.position);
     refuse(f, NULL, "the body must be a JSON object");
     json_decref(root);
