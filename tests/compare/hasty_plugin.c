@@ -29,6 +29,8 @@ static bool is_model(const sprig_program *program)
 static sprig_status hasty_open(const sprig_host *host, const sprig_options *options, sprig_device **out,
                                sprig_error *err)
 {
+    const char *card = host->option(options, "device");
+    if (card && strcmp(card, "0") != 0) return sprig_fail(err, SPRIG_UNAVAILABLE, "there is only device 0");
     skip = host->option(options, "skip");
     if (!skip) skip = "";
     return cpu->open(host, options, out, err);
@@ -88,7 +90,7 @@ static void hasty_destroy(sprig_device *device, sprig_executable *executable)
 const sprig_plugin *sprig_plugin_entry(void)
 {
     static sprig_backend table;
-    static const char *const options[] = {"skip", "threads", NULL};
+    static const char *const options[] = {"device", "skip", "threads", NULL};
     static const sprig_plugin plugin = {sizeof plugin, SPRIG_ABI, SPRIG_BACKEND, "hasty",
                                         "Skips work",  options,   &table};
     void *library = dlopen(CPU_PLUGIN, RTLD_NOW | RTLD_LOCAL);

@@ -136,6 +136,16 @@ def test_a_wrong_backend_does_not_win_however_much_faster_it_is(crawling_twin):
     assert result["a"]["standing"] == "wrong" and result["winner"] is None
 
 
+def test_device_0_wins_over_a_file_and_needs_no_backend_that_takes_a_device(tmp_path):
+    (config := tmp_path / "pipeline").write_text("backend: {plugin: hasty, device: 1}")
+    with Server("-c", config, "--device", 0, "--threads", 1, "--context", 64, model=MODEL, env=PLUGINS, defaults=[]):
+        pass
+    for name in ("cuda", "vulkan"):
+        (tmp_path / f"{name}.yaml").write_text(f"{{name: {name}, kind: backend, library: absent.so, explicit: true}}")
+    with Server("--backend", "cpu", "--device", 0, model=MODEL, env={"SPRIG_PLUGIN_PATH": tmp_path}) as server:
+        assert '"device"' not in server.log()
+
+
 @heavy
 def test_a_pipeline_against_a_server_with_another_model(serve):
     result = report("compare", "cpu", serve(rates=[1e9]).url, MODEL, *BRIEF, "--threads", 1, "--repeat", 2)

@@ -94,8 +94,6 @@ static sprig_status read_ninfer_flags(arguments *args, sprig_error *err)
         if (strcmp(name, "--top-k") == 0 && strcmp(given->text, "0") == 0 &&
             strcmp(program_invocation_short_name, NINFER_SERVE) == 0)
             given->text = "20";
-        /* The first device is every backend's default, and a backend without devices has no such setting. */
-        if (strcmp(name, "--device") == 0 && strcmp(given->text, "0") == 0) given->text = NULL;
     }
     for (const flag *f = ninfer_flags; f->name; f++)
         if (f->help == NO_EFFECT && arguments_find(args, f->name))
@@ -109,8 +107,7 @@ static sprig_status configure(session *s, arguments *args, sprig_error *err)
                                          {"--port", "server.port"},
                                          {"--api-key", "server.api_key"},
                                          {"--parallel", "server.parallel"}};
-    sprig_status status = read_ninfer_flags(args, err);
-    if (status == SPRIG_OK) status = session_configure(s, args, err);
+    sprig_status status = session_configure(s, args, err);
     for (const flag *f = setting_flags; f->name && status == SPRIG_OK; f++)
         status = session_set_from_flag(s, args, f->name, f->help, err);
     for (size_t i = 0; i < sizeof own / sizeof *own && status == SPRIG_OK; i++)
@@ -228,17 +225,35 @@ static sprig_status serve_configured(session *s, arguments *args, sprig_error *e
     return status;
 }
 
+static sprig_status configure_and_serve(arguments *args, sprig_error *err)
+{
+    session s = {0};
+    sprig_status status = configure(&s, args, err);
+    if (status == SPRIG_OK) status = serve_configured(&s, args, err);
+    session_close(&s);
+    return status;
+}
+
+/* NInfer's users pass --device 0 by habit, so it must do no harm where no installed backend takes a device. Only the
+ * attempt to start one tells that, before any weights are read. */
+static bool drop_needless_device(arguments *args, const sprig_error *failure)
+{
+    const char *device = arguments_text(args, "--device");
+    if (!device || strcmp(device, "0") != 0 || !strstr(failure->message, "unknown backend key \"device\""))
+        return false;
+    args->given[arguments_find(args, "--device") - args->given].text = NULL;
+    return true;
+}
+
 static sprig_status serve(arguments *args, sprig_error *err)
 {
     if (arguments_find(args, "--version")) {
         printf("sprig %s\n", sprig_version());
         return SPRIG_OK;
     }
-    session s = {0};
-    sprig_status status = configure(&s, args, err);
-    if (status == SPRIG_OK) status = serve_configured(&s, args, err);
-    session_close(&s);
-    return status;
+    sprig_status status = read_ninfer_flags(args, err);
+    if (status == SPRIG_OK) status = configure_and_serve(args, err);
+    return status == SPRIG_INVALID && drop_needless_device(args, err) ? configure_and_serve(args, err) : status;
 }
 
 const command serve_command = {
