@@ -44,6 +44,13 @@ def test_commands():
     assert [size for size, _ in prompt_sizes(done.stderr)][1:] == [17, 19]
 
 
+def test_commands_with_stray_blanks_or_words_are_not_messages():
+    lines = ["/reset ", "/think  off\t", "/think maybe", "/reset all", "/help ", "/etc is what?", "/exit ", FRANCE]
+    errors = sprig(*CHAT, "-n", 1, stdin="\n".join(lines)).stderr
+    assert errors.startswith("The conversation is forgotten.\nReasoning is off.\n")
+    assert errors.count("/reset forgets") == 3 and len(prompt_sizes(errors)) == 1
+
+
 def test_a_bad_turn_is_dropped():
     done = sprig(*CHAT, "--context", 64, stdin=b"1" * 100 + b"\ncaf\xe9\n" + FRANCE.encode())
     assert done.stdout == PARIS and prompt_sizes(done.stderr) == [(19, 0)]
@@ -69,6 +76,7 @@ def test_terminal():
         while text.encode() not in seen:
             assert select.select([terminal], [], [], 120)[0], seen
             seen += os.read(terminal, 1)
+        return seen
 
     def waits_for_a_key():
         """The prompt is drawn a moment before the editor takes the terminal over and starts to read."""
@@ -93,6 +101,10 @@ def test_terminal():
         press("/reset\n", "forgotten")
         expect("> ")
         press("\x10\x10\n", "Tokyo")  # Ctrl-P goes back through the history.
+        expect("> ")
+        # Home, Ctrl-Right, Delete and Page Up leave "/think", a tab and "on".
+        press("/thinkx\ton\x1b[H\x1b[1;5C\b\x1b[5~\x1b[Cx\x1b[D\x1b[3~\n", "\n")
+        assert expect("\n") == b"Reasoning is on.\r\n"
         expect("> ")
         press("half a line", "half a line")
         press("\x03", "> ")

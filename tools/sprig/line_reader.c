@@ -16,6 +16,32 @@ static char *prompt_text(EditLine *editor)
     return prompt;
 }
 
+/* libedit drops a tab, and types the end of any escape sequence that it does not know. */
+static void bind_keys(EditLine *editor)
+{
+    enum { MOST_MODIFIER = 8, LAST_NUMBERED_KEY = 24 };
+    static const char *const lettered[][2] = {{"A", "ed-prev-history"}, {"B", "ed-next-history"},
+                                              {"C", "em-next-word"},    {"D", "ed-prev-word"},
+                                              {"H", "ed-move-to-beg"},  {"F", "ed-move-to-end"}};
+    static const char *const numbered[LAST_NUMBERED_KEY + 1] = {[1] = "ed-move-to-beg",
+                                                                [3] = "ed-delete-next-char",
+                                                                [4] = "ed-move-to-end",
+                                                                [7] = "ed-move-to-beg",
+                                                                [8] = "ed-move-to-end"};
+    el_set(editor, EL_BIND, "^I", "ed-insert", NULL);
+    for (int modifier = 1; modifier <= MOST_MODIFIER; modifier++) {
+        char keys[32];
+        for (size_t i = 0; i < sizeof lettered / sizeof *lettered; i++) {
+            (void)snprintf(keys, sizeof keys, "\\e[1;%d%s", modifier, lettered[i][0]);
+            el_set(editor, EL_BIND, keys, lettered[i][1], NULL);
+        }
+        for (int number = 1; number <= LAST_NUMBERED_KEY; number++) {
+            (void)snprintf(keys, sizeof keys, modifier == 1 ? "\\e[%d~" : "\\e[%d;%d~", number, modifier);
+            el_set(editor, EL_BIND, keys, numbered[number] ? numbered[number] : "ed-ignore", NULL);
+        }
+    }
+}
+
 void line_reader_open(line_reader *reader)
 {
     *reader = (line_reader){0};
@@ -31,6 +57,7 @@ void line_reader_open(line_reader *reader)
     HistEvent event;
     history(reader->history, &event, H_SETSIZE, HISTORY_LINES);
     el_set(reader->editor, EL_EDITOR, "emacs");
+    bind_keys(reader->editor);
     el_set(reader->editor, EL_PROMPT, prompt_text);
     el_set(reader->editor, EL_HIST, history, reader->history);
     el_set(reader->editor, EL_SIGNAL, 1);
