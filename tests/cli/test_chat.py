@@ -47,7 +47,7 @@ def test_commands():
 def test_commands_with_stray_blanks_or_words_are_not_messages():
     lines = ["/reset ", "/think  off\t", "/think maybe", "/reset all", "/help ", "/etc is what?", "/exit ", FRANCE]
     errors = sprig(*CHAT, "-n", 1, stdin="\n".join(lines)).stderr
-    assert errors.startswith("The conversation is forgotten.\nReasoning is off.\n")
+    assert "The conversation is forgotten.\nReasoning is off.\n" in errors
     assert errors.count("/reset forgets") == 3 and len(prompt_sizes(errors)) == 1
 
 

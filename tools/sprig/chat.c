@@ -10,6 +10,8 @@
     "/reset forgets the conversation, /think [on|off] switches reasoning, and /exit or Ctrl-D leaves.\n"               \
     "Ctrl-C stops a reply. End a line with \\ to go on in the next."
 
+static const char BLANKS[] = " \t\n";
+
 typedef struct chat {
     session session;
     const arguments *args;
@@ -45,21 +47,34 @@ static void switch_thinking(chat *c, bool on)
     fprintf(stderr, "Reasoning is %s.\n", on ? "on" : "off");
 }
 
+static bool starts_with_word(const char *text, const char *word)
+{
+    return strcspn(text, BLANKS) == strlen(word) && strncmp(text, word, strlen(word)) == 0;
+}
+
+static const char *next_word(const char *text)
+{
+    text += strcspn(text, BLANKS);
+    return text + strspn(text, BLANKS);
+}
+
 /* False if the line is a message, as one that starts with a path is. */
 static bool obey(chat *c, const char *line)
 {
     if (line[0] != '/') return false;
-    if (strcmp(line, "/exit") == 0 || strcmp(line, "/quit") == 0) {
+    const char *rest = next_word(line);
+    bool leave = starts_with_word(line, "/exit") || starts_with_word(line, "/quit");
+    bool reset = starts_with_word(line, "/reset"), think = starts_with_word(line, "/think");
+    if (!leave && !reset && !think && (*rest || strpbrk(line + 1, "/."))) return false;
+    if (leave && !*rest) {
         c->finished = true;
-    } else if (strcmp(line, "/reset") == 0) {
+    } else if (reset && !*rest) {
         json_array_clear(c->messages);
         fputs("The conversation is forgotten.\n", stderr);
-    } else if (strcmp(line, "/think") == 0) {
+    } else if (think && !*rest) {
         switch_thinking(c, !would_think(c));
-    } else if (strcmp(line, "/think on") == 0 || strcmp(line, "/think off") == 0) {
-        switch_thinking(c, strcmp(line, "/think on") == 0);
-    } else if (strpbrk(line + 1, "/. \n")) {
-        return false;
+    } else if (think && !*next_word(rest) && (starts_with_word(rest, "on") || starts_with_word(rest, "off"))) {
+        switch_thinking(c, starts_with_word(rest, "on"));
     } else {
         fputs(CHAT_HELP "\n", stderr);
     }
@@ -97,7 +112,7 @@ static sprig_status take_turn(chat *c, const input *in, sprig_error *err)
     sprig_string text = buffer_view(&in->text);
     if (text.length >= 3 && memcmp(text.data, "\xef\xbb\xbf", 3) == 0)
         text = (sprig_string){text.data + 3, text.length - 3};
-    if (strspn(text.data, " \t\n") == text.length || obey(c, text.data)) return SPRIG_OK;
+    if (strspn(text.data, BLANKS) == text.length || obey(c, text.data)) return SPRIG_OK;
     size_t earlier = json_array_size(c->messages);
     sprig_status status = input_check_utf8(in, err);
     if (status == SPRIG_OK) {
