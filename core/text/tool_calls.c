@@ -1,6 +1,7 @@
 /* The markup of tool calls. Text is held back for as long as it could still turn out to be markup. */
 #include "tool_calls_branches.h"
 #include "utf8.h"
+#include "wide_json.h"
 
 #include <sprig/tool_calls.h>
 #include <stdlib.h>
@@ -390,7 +391,7 @@ sprig_status sprig_calls_open(sprig_string tools, sprig_piece_fn on_piece, void 
                               sprig_error *err)
 {
     *out = NULL;
-    json_t *list = json_loadb(tools.data, tools.length, JSON_ALLOW_NUL, NULL), *schemas = json_object();
+    json_t *list = wide_json_load(tools, JSON_ALLOW_NUL, NULL), *schemas = json_object();
     sprig_status status = json_is_array(list) ? SPRIG_OK : sprig_fail(err, SPRIG_INVALID, "tools: not a JSON array");
     for (size_t i = 0; status == SPRIG_OK && i < json_array_size(list); i++) {
         const json_t *function = json_object_get(json_array_get(list, i), "function");

@@ -1,6 +1,7 @@
 #include "tool_calls_branches.h"
 
 #include "grammar/schema.h"
+#include "wide_json.h"
 
 typedef struct search {
     compiler judge; /* Its limit on steps bounds the whole search. */
@@ -39,7 +40,7 @@ static json_t *read_argument(const branch *b, sprig_string key, json_t *written)
     sprig_string text = {json_string_value(written), json_string_length(written)};
     sprig_string typed = spell_typed_value(b, key, text);
     if (!typed.data) return json_incref(written);
-    return json_loadb(typed.data, typed.length, JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, NULL);
+    return wide_json_load(typed, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
 }
 
 static void score_branch(search *s, const branch *b)

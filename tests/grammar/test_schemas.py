@@ -168,6 +168,8 @@ REFUSALS = [
     ("[" * 100000, "not valid JSON"),
     ([], "must be an object"),
     ({"const": "\0"}, "U+0000"),
+    ({"const": 2**64 - 1}, "`const` at # holds a whole number past 64 bits"),
+    ({"items": {"enum": [1, {"a": [-1.8446744073709552e19]}]}}, "`enum` at #/items holds a whole number past 64 bits"),
     ({"type": "text"}, "`type` at # must be"),
     ({"type": ["null"] * 8}, "`type` at # must be"),
     ({"items": [{}]}, "`items` at # must be one schema"),

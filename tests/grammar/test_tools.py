@@ -261,3 +261,11 @@ def test_prose_that_starts_like_json_may_lead_to_a_call(driver):
     inline = call("free").replace("\n", "")
     for prose, text in [('"Well', call("free")), ('["a"]', inline), ('"a\nb', inline), ('A 5" nail', inline)]:
         assert driver.read(prose + text, TOOLS) == (prose, [("free", {})])
+
+
+def test_integers_past_64_bits_in_a_schema(driver):
+    wide, exact = 2**64 - 1, 2**63 - 1
+    schema = closed(n={"const": exact, "default": wide, "examples": [-wide]}, s={"const": f'" {wide}'})
+    assert round_trip(driver, schema, n=exact, s=f'" {wide}') == {"n": exact, "s": f'" {wide}'}
+    tools = {"f": closed(n={"enum": [1, wide]})}
+    assert driver.allows(call("f", n=1), tools=tools, required=True, lenient=True)

@@ -5,6 +5,7 @@
 #include "schema.h"
 
 #include "../utf8.h"
+#include "../wide_json.h"
 
 enum { MAX_SET = 64 };
 
@@ -306,7 +307,7 @@ sprig_status schema_compile(compiler *c, sprig_string text, rule_role role, uint
                           MAX_SCHEMA_BYTES >> 10);
     if (!compiler_spend(c, text.length / 16)) return c->status;
     json_error_t problem;
-    c->root = json_loadb(text.data ? text.data : "", text.length, JSON_DECODE_ANY, &problem);
+    c->root = wide_json_load(text, JSON_DECODE_ANY, &problem);
     if (!c->root && json_error_code(&problem) == json_error_null_character)
         return sprig_fail(c->err, SPRIG_UNSUPPORTED, "the character U+0000 is not supported in a schema");
     if (!c->root)

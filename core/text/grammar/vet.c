@@ -55,6 +55,13 @@ static bool holds_only(json_t *container, bool (*test)(const json_t *))
     return true;
 }
 
+/* An integer past 64 bits arrives rounded, and cannot be told from a real of that size. */
+static bool is_exact(const json_t *value)
+{
+    if (json_is_real(value)) return fabs(json_real_value(value)) < 0x1p63;
+    return holds_only((json_t *)value, is_exact);
+}
+
 /* What the keyword's value should have been, or NULL if it is well formed. */
 static const char *expected_form(const char *keyword, json_t *value)
 {
@@ -88,10 +95,15 @@ static void vet_keywords(vetter *v, const place *p)
         json_t *value = json_object_iter_value(at);
         const char *form = expected_form(keyword, value);
         bool harmless = strcmp(keyword, "uniqueItems") == 0 && json_is_false(value);
-        if (form && c->lenient)
+        bool rounded = is_among(keyword, " const enum ") && !is_exact(value);
+        if ((form || rounded) && c->lenient)
             drop(v, p->schema, keyword);
         else if (form)
             COMPILER_FAIL(c, SPRIG_INVALID, "`%s` at %s must be %s", keyword, p->path, form);
+        else if (rounded)
+            COMPILER_FAIL(c, SPRIG_UNSUPPORTED,
+                          "`%s` at %s holds a whole number past 64 bits, which cannot be written exactly", keyword,
+                          p->path);
         else if (!c->lenient && !harmless && is_among(keyword, refused))
             COMPILER_FAIL(c, SPRIG_UNSUPPORTED, "the keyword `%s` at %s is not supported", keyword, p->path);
     }
