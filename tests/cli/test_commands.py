@@ -128,6 +128,16 @@ def test_flags_beat_the_environment_which_beats_the_file(tmp_path):
     assert "context of 64" in sprig(*story, "--context", 64, env={"SPRIG_CONTEXT": 48}).stderr
 
 
+def test_a_named_plugin_beats_set_and_keeps_its_options():
+    others = ["--set", "backend=reference", "--set", "drafter=lookup"]
+    result = report(*GREEDY, "-p", FRANCE, "-n", 1, "--backend", "cpu", *others)
+    assert (result["backend"], result["drafter"]) == ("cpu", "none")
+    for option in ("backend={plugin: cpu, threads: many}", "backend.0.threads=many"):
+        assert "many" in failure(
+            *GREEDY, "-p", FRANCE, "--backend", "cpu", "--set", option, env={"SPRIG_BACKEND": None}
+        )
+
+
 def test_a_model_path_is_taken_literally(tmp_path):
     name = "[a: b] #1 'é'.gguf"
     (tmp_path / name).symlink_to(MODEL)

@@ -115,6 +115,11 @@ def test_tables_markdown_and_chart(tmp_path):
     assert len(drawing.findall("{*}circle")) == 8 and str(odd) in "".join(drawing.itertext())
 
 
+def test_set_does_not_make_two_sides_the_same():
+    result = compare("none", "mtp", "--set", "drafter={plugin: mtp, draft_tokens: 2}", model=WITH_HEAD)
+    assert (result["a"]["drafter"], result["b"]["drafter"]) == ("none", "mtp")
+
+
 def test_a_drafter_gives_acceptance_and_drafts_up_to_its_cutoff():
     options = ["--draft-tokens", 2, "--set", "drafter.cutoff=96", "--depth", "96,128"]
     result = compare("none", "mtp", *options, model=WITH_HEAD)

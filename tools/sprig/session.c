@@ -28,7 +28,7 @@ typedef struct shorthand {
     const char *flag, *key;
 } shorthand;
 
-/* Choosing a plugin may drop the settings of the one before, so the choices are applied first. */
+/* Applied before --set, so that `backend.0` means the named plugin, and again after it, so that the name wins. */
 static const shorthand choices[] = {{"--backend", "backend"}, {"--drafter", "drafter.plugin"}, {0}};
 static const shorthand settings[] = {
     {"--threads", "backend.threads"},
@@ -79,6 +79,7 @@ sprig_status session_configure(session *s, arguments *args, sprig_error *err)
     for (size_t i = 0; status == SPRIG_OK && i < args->count; i++)
         if (strcmp(args->given[i].flag->name, "--set") == 0)
             status = apply_assignment(s, args, args->given[i].text, err);
+    if (status == SPRIG_OK) status = apply_shorthands(s, args, choices, err);
     if (status == SPRIG_OK) status = apply_shorthands(s, args, settings, err);
     if (status != SPRIG_OK || !args->operand) return status;
     status = sprig_config_set(s->config, "model", args->operand, err);
