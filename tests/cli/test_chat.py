@@ -9,7 +9,8 @@ import termios
 import time
 from pathlib import Path
 
-from harness import CASES, FRANCE, MODEL, command_line, environment, sprig, start
+import pytest
+from harness import CASES, FRANCE, MODEL, command_line, environment, failure, sprig, start
 from model_files import write_gguf
 from network import Network, Shape
 
@@ -56,6 +57,11 @@ def test_a_bad_turn_is_dropped():
     assert done.stdout == PARIS and prompt_sizes(done.stderr) == [(19, 0)]
     too_long, not_text = re.findall(r"sprig: .*dropped", done.stderr)
     assert "context" in too_long and "UTF-8" in not_text
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32-le"])
+def test_wide_text_from_a_pipe_is_refused_whole(encoding):
+    assert "save it as UTF-8" in failure(*CHAT, "--drafter", "none", stdin=f"Привет\n{FRANCE}\n".encode(encoding))
 
 
 def test_ctrl_c_stops_only_the_reply(tmp_path):

@@ -37,6 +37,18 @@ def test_raw_text_keeps_its_line_ends(tmp_path):
     assert prompt("--raw", "--prompt-file", save(tmp_path, "a\nb", line_end="\r\n")) == "a\r\nb"
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+def test_wide_text_without_a_mark(encoding):
+    for text in ("Привет", "Ёж и ВСЕ остальные", "1\n2\n"):
+        assert report("tokenize", MODEL, stdin=text.encode(encoding))["tokens"] == TOKENIZER.encode(text).ids
+
+
+def test_only_raw_text_may_hold_a_nul():
+    for text in ("a\0bc", "ab\0\0", "1\x012\x01"):
+        assert report("tokenize", MODEL, stdin=text)["tokens"] == TOKENIZER.encode(text).ids
+    assert "save it as UTF-8" in failure("run", MODEL, stdin="नमस्ते जी".encode("utf-16-le"))
+
+
 TYPED = {
     "comments": '// Mine, [a] "b\n' + MESSAGES.replace("{\n", "{ /* c\n, */"),
     "last commas": MESSAGES.replace("\n }", ",\n }, // no more"),

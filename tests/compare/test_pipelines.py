@@ -162,6 +162,10 @@ def test_bad_input_gets_one_line(tmp_path, words, status, message):
     assert message in failure("compare", *words, status=status, cwd=tmp_path)
 
 
+def test_a_prompt_with_a_nul_is_refused():
+    assert "save it as UTF-8" in failure("compare", "cpu", "cpu", MODEL, "--prompts", "-", stdin="a\0b")
+
+
 def test_an_interrupt_leaves_no_files(tmp_path):
     with start("compare", "none", "none", MODEL, *BRIEF, "--repeat", 100, "--svg", tmp_path / "out.svg") as process:
         assert b"round 1 of 100" in process.stderr.readline()

@@ -137,7 +137,9 @@ static sprig_status converse(chat *c, sprig_error *err)
     while (status == SPRIG_OK && !c->finished && !console_interrupt() && console_write((sprig_string){"", 0})) {
         input in = {.name = "standard input"};
         line_outcome outcome = line_reader_next(&reader, &in.text);
-        if (outcome == LINE_READ) status = take_turn(c, &in, err);
+        /* Wide text was split at the wrong bytes, so the lines after this one would be no better. */
+        if (outcome == LINE_READ && !reader.editor) status = input_check_narrow(&in, err);
+        if (outcome == LINE_READ && status == SPRIG_OK) status = take_turn(c, &in, err);
         if (outcome == LINE_END) c->finished = true;
         if (outcome == LINE_TOO_LONG)
             status = sprig_fail(err, SPRIG_TOO_LONG, "standard input: a line is over %d MiB", BUFFER_LIMIT >> 20);

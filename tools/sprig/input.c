@@ -18,6 +18,39 @@ static sprig_status append(const char *name, buffer *to, const char *data, size_
     return sprig_fail(err, SPRIG_NO_MEMORY, "%s: too long; the limit is %d MiB", name, BUFFER_LIMIT >> 20);
 }
 
+static uint32_t unit_at(sprig_string text, size_t at, size_t width, bool big_endian)
+{
+    uint32_t unit = 0;
+    for (size_t i = 0; i < width; i++)
+        unit = unit << 8 | (uint8_t)text.data[at + (big_endian ? i : width - 1 - i)];
+    return unit;
+}
+
+static bool looks_like_utf32(sprig_string text, bool big_endian)
+{
+    if (!text.length || text.length % 4) return false;
+    uint32_t largest = 0;
+    for (size_t at = 0; at < text.length; at += 4) {
+        uint32_t code = unit_at(text, at, 4, big_endian);
+        /* Planes 4 to 13 are empty, and are where UTF-16 with a tab or a line feed would land. */
+        if (!code || (code >> 16 > 3 && code >> 16 != 14)) return false;
+        if (code > largest) largest = code;
+    }
+    /* Four bytes could as well be two letters and their padding. */
+    return text.length > 4 || largest <= 0xff;
+}
+
+/* Latin, Greek, Cyrillic, Hebrew and Arabic would pass as UTF-8, but nearly every other byte of them is 0 or 3 to 6. */
+static bool looks_like_utf16(sprig_string text, bool big_endian)
+{
+    if (text.length < 4 || text.length % 2) return false;
+    size_t counts[2] = {0, 0};
+    for (size_t i = 0; i < text.length; i++)
+        counts[i % 2] += text.data[i] == 0 || (text.data[i] >= 3 && text.data[i] <= 6);
+    size_t high = counts[!big_endian], low = counts[big_endian];
+    return high > text.length / 4 && low <= high / 4;
+}
+
 /* The encoding's name if the text is UTF-16 or UTF-32, or NULL. */
 static const char *wide_encoding(sprig_string text)
 {
@@ -26,21 +59,10 @@ static const char *wide_encoding(sprig_string text)
     if (text.length >= 4 && memcmp(text.data, "\0\0\xfe\xff", 4) == 0) return "UTF-32BE";
     if (memcmp(text.data, "\xff\xfe", 2) == 0) return "UTF-16LE";
     if (memcmp(text.data, "\xfe\xff", 2) == 0) return "UTF-16BE";
-    /* Latin text without a mark would pass as UTF-8, but nearly every other byte of it is zero. */
-    size_t zeros[2] = {0, 0};
-    for (size_t i = 0; i < text.length; i++)
-        zeros[i % 2] += text.data[i] == 0;
-    if (text.length < 4 || text.length % 2) return NULL;
-    if (zeros[1] > text.length / 4 && zeros[0] <= zeros[1] / 8) return "UTF-16LE";
-    return zeros[0] > text.length / 4 && zeros[1] <= zeros[0] / 8 ? "UTF-16BE" : NULL;
-}
-
-static uint32_t unit_at(sprig_string text, size_t at, size_t width, bool big_endian)
-{
-    uint32_t unit = 0;
-    for (size_t i = 0; i < width; i++)
-        unit = unit << 8 | (uint8_t)text.data[at + (big_endian ? i : width - 1 - i)];
-    return unit;
+    if (looks_like_utf32(text, false)) return "UTF-32LE";
+    if (looks_like_utf32(text, true)) return "UTF-32BE";
+    if (looks_like_utf16(text, false)) return "UTF-16LE";
+    return looks_like_utf16(text, true) ? "UTF-16BE" : NULL;
 }
 
 /* By hand, since iconv needs modules that small systems leave out. */
@@ -83,6 +105,13 @@ sprig_status input_check_utf8(const input *in, sprig_error *err)
         at += (size_t)length;
     }
     return SPRIG_OK;
+}
+
+sprig_status input_check_narrow(const input *in, sprig_error *err)
+{
+    sprig_string text = buffer_view(&in->text);
+    if (!wide_encoding(text) && !memchr(text.data, 0, text.length)) return SPRIG_OK;
+    return sprig_fail(err, SPRIG_BAD_FILE, "%s: has a NUL, or is UTF-16 or UTF-32; save it as UTF-8", in->name);
 }
 
 void input_unify_line_ends(input *in)

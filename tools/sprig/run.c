@@ -22,6 +22,8 @@ static sprig_status read_request(arguments *args, input *in, json_t **variables,
     if (status != SPRIG_OK) return status;
     if (!in->text.length) return sprig_fail(err, SPRIG_INVALID, "%s is empty", in->name);
     if (arguments_find(args, "--raw")) return SPRIG_OK;
+    status = input_check_narrow(in, err);
+    if (status != SPRIG_OK) return status;
     if (!arguments_find(args, "--prompt")) input_unify_line_ends(in);
     if (arguments_find(args, "--messages")) return typed_json_messages(in, variables, err);
     *variables = json_pack("{s[{ss ss%}]}", "messages", "role", "user", "content", in->text.data, in->text.length);

@@ -52,6 +52,7 @@ static sprig_status add_given(comparison *c, const given_flag *given, sprig_erro
     if (!whole && strcmp(name, "--prompts") != 0) return SPRIG_OK;
     input in;
     sprig_status status = input_read_file(&in, given->text, err);
+    if (status == SPRIG_OK) status = input_check_narrow(&in, err);
     input_unify_line_ends(&in);
     if (status == SPRIG_OK)
         status = whole ? add_question(c, in.name, buffer_view(&in.text), err) : add_lines(c, &in, err);
