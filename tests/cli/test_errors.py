@@ -134,6 +134,26 @@ def test_failed_score_leaves_files_as_they_were(tmp_path):
     assert list(tmp_path.iterdir()) == [earlier] and earlier.read_text() == "earlier"
 
 
+@pytest.mark.parametrize("stream", ["stdout", "stderr", "fd"])
+def test_an_output_that_is_already_open_is_appended_to(stream, tmp_path):
+    (log := tmp_path / "log").write_text("earlier")
+    with log.open("a") as file:
+        path = f"/dev/fd/{file.fileno()}" if stream == "fd" else f"/dev/{stream}"
+        opened = {"pass_fds": [file.fileno()]} if stream == "fd" else {stream: file}
+        subprocess.run(
+            [PROGRAM, "score", MODEL, "-p", FRANCE, "--hidden", path], env=environment(), check=True, **opened
+        )
+    assert log.read_bytes().startswith(b"earlier\x93NUMPY")
+    assert (b"perplexity" in log.read_bytes()) == (stream == "stdout")
+
+
+def test_a_replaced_file_keeps_its_mode(tmp_path):
+    (out := tmp_path / "out.npy").touch()
+    out.chmod(0o660)
+    report("score", MODEL, "-p", FRANCE, "--hidden", out)
+    assert out.stat().st_size and out.stat().st_mode & 0o777 == 0o660
+
+
 def test_the_disk_fills_under_the_logits(tmp_path):
     (earlier := tmp_path / "logits.npy").write_text("earlier")
     line = ["prlimit", "--fsize=20000", PROGRAM, "score", MODEL, "-p", FRANCE * 9, "--logits", earlier]

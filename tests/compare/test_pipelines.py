@@ -115,6 +115,11 @@ def test_tables_markdown_and_chart(tmp_path):
     assert len(drawing.findall("{*}circle")) == 8 and str(odd) in "".join(drawing.itertext())
 
 
+def test_markdown_on_standard_output_follows_the_report():
+    text = sprig("compare", "none", "none", MODEL, *BRIEF, "--repeat", 1, "--markdown", "/dev/stdout").stdout
+    assert text.index("No winner") < text.index("|")
+
+
 def test_set_does_not_make_two_sides_the_same():
     result = compare("none", "mtp", "--set", "drafter={plugin: mtp, draft_tokens: 2}", model=WITH_HEAD)
     assert (result["a"]["drafter"], result["b"]["drafter"]) == ("none", "mtp")

@@ -12,7 +12,7 @@ typedef struct atomic_file {
     char target[PATH_MAX], temporary[PATH_MAX + 32];
 } atomic_file;
 
-/* Borrows `path`. A device or a pipe is written directly. */
+/* Borrows `path`. A device, a pipe or a redirected descriptor is written directly. A replaced file keeps its mode. */
 sprig_status atomic_file_open(atomic_file *file, const char *path, sprig_error *err);
 sprig_status atomic_file_write(atomic_file *file, const void *data, size_t length, sprig_error *err);
 sprig_status atomic_file_commit(atomic_file *file, sprig_error *err);

@@ -101,6 +101,7 @@ static sprig_status publish(const comparison *c, atomic_file *files, sprig_error
         status = console_json(report_json(c), err);
     else
         report_text(c, stdout);
+    console_write((sprig_string){"", 0}); /* A document may go to standard output too. */
     for (size_t i = 0; status == SPRIG_OK && i < DOCUMENTS; i++) {
         if (!files[i].stream) continue;
         documents[i].write(c, files[i].stream);
