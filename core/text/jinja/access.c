@@ -1,20 +1,27 @@
 /* Attributes, items and slices. As in Jinja, `a.b` tries an attribute and then an item, and `a['b']` the reverse. */
 #include "runtime.h"
 
-static value loop_attribute(const loop *state, value name)
+static int64_t loop_length(jinja *j, loop *state)
 {
-    int64_t index = state->index, count = state->items.length;
+    loop_reaches(j, state, UINT32_MAX);
+    return state->items.length;
+}
+
+static value loop_attribute(jinja *j, loop *state, value name)
+{
+    int64_t index = state->index;
     if (is_word(name, "index0")) return make_int(index);
     if (is_word(name, "index")) return make_int(index + 1);
     if (is_word(name, "first")) return make_bool(index == 0);
-    if (is_word(name, "last")) return make_bool(index == count - 1);
-    if (is_word(name, "length")) return make_int(count);
-    if (is_word(name, "revindex")) return make_int(count - index);
-    if (is_word(name, "revindex0")) return make_int(count - index - 1);
+    if (is_word(name, "last")) return make_bool(!loop_reaches(j, state, state->index + 1));
+    if (is_word(name, "length")) return make_int(loop_length(j, state));
+    if (is_word(name, "revindex")) return make_int(loop_length(j, state) - index);
+    if (is_word(name, "revindex0")) return make_int(loop_length(j, state) - index - 1);
     if (is_word(name, "depth")) return make_int(1);
     if (is_word(name, "depth0")) return make_int(0);
     if (is_word(name, "previtem") && index > 0) return item_at(state->items, (size_t)index - 1);
-    if (is_word(name, "nextitem") && index + 1 < count) return item_at(state->items, (size_t)index + 1);
+    if (is_word(name, "nextitem") && loop_reaches(j, state, state->index + 1))
+        return item_at(state->items, (size_t)index + 1);
     return UNDEFINED;
 }
 
@@ -26,7 +33,7 @@ static value find_attribute(jinja *j, value object, value name)
                                                    : NULL;
     const builtin *method = table ? find_builtin(j, table, name) : NULL;
     if (method) return make_bound(j, method, object);
-    if (object.kind == V_LOOP) return loop_attribute(object.loop, name);
+    if (object.kind == V_LOOP) return loop_attribute(j, object.loop, name);
     const value *found = object.kind == V_DICT || object.kind == V_NAMESPACE ? dict_find(j, object.dict, name) : NULL;
     return found ? *found : UNDEFINED;
 }

@@ -53,27 +53,35 @@ static void assign(jinja *j, const node *target, value v, scope *s)
     }
 }
 
-static value loop_items(jinja *j, const node *n, scope *s)
+static void capture_scope(scope *s)
 {
-    value all = items_of(j, evaluate(j, n->b, s));
-    if (!n->c) return all;
-    value kept = make_list(j, V_LIST);
-    scope *inner = open_scope(j, s);
-    for (size_t i = 0; i < all.length; i++) {
-        assign(j, n->a, item_at(all, i), inner);
-        if (is_true(evaluate(j, n->c, inner))) list_add(j, &kept, item_at(all, i));
+    for (; s; s = s->parent)
+        s->captured = true;
+}
+
+bool loop_reaches(jinja *j, loop *state, uint32_t index)
+{
+    while (index >= state->items.length && state->untested.length > 0) {
+        value item = item_at(state->untested, 0);
+        state->untested.start++;
+        state->untested.length--;
+        scope *inner = open_scope(j, state->scope);
+        assign(j, state->statement->a, item, inner);
+        if (is_true(evaluate(j, state->statement->c, inner))) list_add(j, &state->items, item);
+        close_scope(j, inner);
     }
-    close_scope(j, inner);
-    return kept;
+    return index < state->items.length;
 }
 
 static flow execute_for(jinja *j, const node *n, scope *s, value *out)
 {
     loop *state = jinja_alloc(j, sizeof *state);
-    *state = (loop){.items = loop_items(j, n, s)};
+    value all = items_of(j, evaluate(j, n->b, s));
+    *state = n->c ? (loop){.items = make_list(j, V_LIST), .untested = all, .statement = n, .scope = s}
+                  : (loop){.items = all};
     value name = make_word(j, "loop");
     bool completed = false; /* Jinja runs `else` unless some pass reached the end of the body. */
-    for (uint32_t i = 0; i < state->items.length; i++) {
+    for (uint32_t i = 0; loop_reaches(j, state, i); i++) {
         state->index = i;
         scope *inner = open_scope(j, s);
         dict_set(j, &inner->variables, name, (value){.kind = V_LOOP, .loop = state});
@@ -82,6 +90,7 @@ static flow execute_for(jinja *j, const node *n, scope *s, value *out)
         if (result == FLOW_BREAK) break;
         completed |= result == FLOW_NEXT;
     }
+    if (state->untested.length > 0) capture_scope(s); /* `loop` may have been kept in a namespace. */
     return completed ? FLOW_NEXT : execute_and_close(j, n->e, open_scope(j, s), out);
 }
 
@@ -98,8 +107,7 @@ static void define_macro(jinja *j, const node *n, scope *s)
     macro *m = jinja_alloc(j, sizeof *m);
     *m = (macro){n, s};
     dict_set(j, &s->variables, n->value, (value){.kind = V_MACRO, .macro = m});
-    for (; s; s = s->parent)
-        s->captured = true;
+    capture_scope(s);
 }
 
 static flow execute(jinja *j, const node *n, scope *s, value *out)

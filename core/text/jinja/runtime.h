@@ -7,7 +7,7 @@
 typedef struct scope {
     dict variables;
     struct scope *parent;
-    bool captured; /* A macro refers to it, so it is never reused. */
+    bool captured; /* A macro or a loop refers to it, so it is never reused. */
 } scope;
 
 typedef struct macro {
@@ -21,6 +21,8 @@ value jinja_render(jinja *j, const node *body, const dict *variables);
 /* The text of statements, run in a scope of their own. */
 value render_block(jinja *j, const node *body, scope *parent);
 value call_macro(jinja *j, const macro *m, arguments given);
+/* Whether the loop has an item at `index`. Tests as many as it takes to tell. */
+bool loop_reaches(jinja *j, loop *state, uint32_t index);
 
 /* ---- evaluate.c */
 

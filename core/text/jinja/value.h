@@ -68,8 +68,11 @@ typedef struct dict {
     uint32_t *slots; /* A hash index of 2 * capacity slots, once it is large. */
 } dict;
 
+/* A loop's `if` tests an item only once that is needed, so it sees what the body has changed. */
 typedef struct loop {
-    value items;
+    value items, untested;
+    const struct node *statement;
+    struct scope *scope;
     uint32_t index;
 } loop;
 
