@@ -80,19 +80,55 @@ static value format_filter(const call *c)
     return format_percent(c->j, to_string(c->j, c->self), given);
 }
 
+/* The value of a decimal digit of any script, or -1. Unicode keeps each script's ten in order. */
+static int digit_value(int32_t code)
+{
+    int run = 0;
+    while (run <= code && utf8proc_category(code - run) == UTF8PROC_CATEGORY_ND)
+        run++;
+    return run ? (run - 1) % 10 : -1;
+}
+
+/* With ASCII digits, and without the underscores that stand between two. */
+static value plain_digits(jinja *j, value string)
+{
+    value plain = make_builder(j);
+    sprig_string bytes = bytes_of(string);
+    jinja_spend(j, bytes.length);
+    int digit = -1;
+    for (size_t at = 0; at < bytes.length;) {
+        int32_t code = utf8_next(bytes, &at);
+        if (code == '_' && digit >= 0 && at < bytes.length && digit_value(utf8_next(bytes, &(size_t){at})) >= 0)
+            continue;
+        digit = digit_value(code);
+        append_code(j, &plain, digit < 0 ? code : '0' + digit, ORIGIN_OUTSIDE);
+    }
+    return plain;
+}
+
+static bool has_digit_at(sprig_string bytes, size_t at)
+{
+    return at < bytes.length && bytes.data[at] >= '0' && bytes.data[at] <= '9';
+}
+
 /* Python reads more spellings than JSON does, so a plus sign and extra zeros go, and a bare point gains a zero. */
 static value parse_number(jinja *j, value string)
 {
-    value digits = strip(j, string, NONE, STRIP_BOTH), spelt = make_builder(j);
+    value digits = plain_digits(j, strip(j, string, NONE, STRIP_BOTH)), spelt = make_builder(j);
     sprig_string bytes = bytes_of(digits);
     size_t at = bytes.length > 0 && (bytes.data[0] == '+' || bytes.data[0] == '-');
     if (at > 0 && bytes.data[0] == '-') append_word(j, &spelt, "-", ORIGIN_OUTSIDE);
-    while (at + 1 < bytes.length && bytes.data[at] == '0' && bytes.data[at + 1] >= '0' && bytes.data[at + 1] <= '9')
+    while (has_digit_at(bytes, at + 1) && bytes.data[at] == '0')
         at++;
-    jinja_scan(j, at);
-    if (at + 1 < bytes.length && bytes.data[at] == '.') append_word(j, &spelt, "0", ORIGIN_OUTSIDE);
-    append_string(j, &spelt, substring(digits, at, bytes.length));
-    if (at + 1 < bytes.length && bytes.data[bytes.length - 1] == '.') append_word(j, &spelt, "0", ORIGIN_OUTSIDE);
+    size_t point = at;
+    while (has_digit_at(bytes, point))
+        point++;
+    bool has_point = point < bytes.length && bytes.data[point] == '.';
+    if (point == at && !(has_point && has_digit_at(bytes, point + 1))) return UNDEFINED;
+    if (point == at) append_word(j, &spelt, "0", ORIGIN_OUTSIDE);
+    append_string(j, &spelt, substring(digits, at, point + has_point));
+    if (has_point && !has_digit_at(bytes, point + 1)) append_word(j, &spelt, "0", ORIGIN_OUTSIDE);
+    append_string(j, &spelt, substring(digits, point + has_point, bytes.length));
     value number = read_number(j, bytes_of(spelt));
     number.origin = string.length > 0 ? origin_at(string, 0) : ORIGIN_OUTSIDE;
     return number;
