@@ -62,7 +62,7 @@ static value part_of(value object, int64_t first, int64_t end)
 
 static bool takes_positions(value v)
 {
-    return v.kind >= V_STRING && v.kind <= V_VIEW;
+    return v.kind == V_VIEW ? !v.viewed : v.kind >= V_STRING && v.kind < V_VIEW;
 }
 
 value get_item(jinja *j, value object, value key)

@@ -38,8 +38,23 @@ bool is_true(value v)
     return v.kind != V_DICT || v.dict->count > 0;
 }
 
+/* Keys and items compare as sets do, and values only by identity. */
+static bool views_equal(jinja *j, value a, value b)
+{
+    if (a.viewed == DICT_VALUES || b.viewed == DICT_VALUES || !a.viewed || !b.viewed) return a.list == b.list;
+    for (size_t i = 0; i < a.length; i++) {
+        size_t tried = 0; /* From the same place on, as the order is most often the same. */
+        while (tried < b.length && !values_equal(j, item_at(a, i), item_at(b, (i + tried) % b.length)))
+            tried++;
+        if (tried == b.length) return false;
+    }
+    return true;
+}
+
 static bool contents_equal(jinja *j, value a, value b)
 {
+    if (a.kind == V_GENERATOR) return a.list == b.list;
+    if (a.kind == V_VIEW && (a.viewed || b.viewed)) return views_equal(j, a, b);
     if (a.kind != V_DICT) {
         for (size_t i = 0; i < a.length; i++)
             if (!values_equal(j, item_at(a, i), item_at(b, i))) return false;
@@ -220,6 +235,7 @@ void dict_set(jinja *j, dict *d, value key, value item)
 value dict_view(jinja *j, const dict *d, dict_part part)
 {
     value view = make_list(j, V_VIEW);
+    view.viewed = (uint8_t)part;
     for (uint32_t i = 0; i < d->count; i++) {
         entry e = d->entries[i];
         list_add(j, &view, part == DICT_KEYS ? e.key : part == DICT_VALUES ? e.item : make_pair(j, e.key, e.item));

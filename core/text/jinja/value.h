@@ -27,6 +27,8 @@ typedef enum value_kind {
     V_BUILTIN,
 } value_kind;
 
+typedef enum dict_part { DICT_KEYS = 1, DICT_VALUES, DICT_ITEMS } dict_part;
+
 /* Texts and lists only ever grow at the end, and values see a fixed part of one. So `a + b` may append to a's store
  * if a reaches its end, which keeps building a result piece by piece linear. */
 typedef struct text {
@@ -38,6 +40,7 @@ typedef struct text {
 typedef struct value {
     uint8_t kind, origin;
     bool markup;            /* Marked by `safe`: `+` then escapes the other side. */
+    uint8_t viewed;         /* A view's dict_part, or 0 for a range. */
     uint32_t start, length; /* The part of `text` or `list`. */
     union {
         int64_t integer;
@@ -190,7 +193,6 @@ value make_dict(jinja *j, value_kind kind);
 value *dict_find(jinja *j, const dict *d, value key);
 value *dict_find_word(jinja *j, const dict *d, const char *word);
 void dict_set(jinja *j, dict *d, value key, value item);
-typedef enum dict_part { DICT_KEYS, DICT_VALUES, DICT_ITEMS } dict_part;
 value dict_view(jinja *j, const dict *d, dict_part part);
 /* Sorts pairs by their first items, stably, and returns their second items. */
 value sort_by_key(jinja *j, value pairs, bool reverse);
