@@ -147,6 +147,36 @@ def test_an_output_that_is_already_open_is_appended_to(stream, tmp_path):
     assert (b"perplexity" in log.read_bytes()) == (stream == "stdout")
 
 
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["m.gguf", "--prompt-file", "in.txt", "--logits", "./in.txt"], "overwrite"),
+        (["m.gguf", "--tokens-file", "in.txt", "--hidden", "link"], "overwrite"),
+        (["m.gguf", "--logits", "in.txt"], "overwrite"),
+        (["m.gguf", "-p", "Hi", "--logits", "m.gguf"], "overwrite"),
+        (["folder", "-p", "Hi", "--logits", "folder/model.safetensors"], "overwrite"),
+        (["m.gguf", "-p", "Hi", "--logits", "a.npy", "--hidden", "./a.npy"], "both name"),
+        (["m.gguf", "-p", "Hi", "--logits", "in.txt", "--hidden", "link"], "both name"),
+    ],
+    ids=str,
+)
+def test_an_output_replaces_no_input_or_other_output(words, cause, tmp_path):
+    def files():
+        return {path: path.stat().st_ino for path in tmp_path.rglob("*")}
+
+    shutil.copyfile(MODEL, tmp_path / "m.gguf")
+    (tmp_path / "folder").mkdir()
+    for path in (TINY / "mlx-4bit").iterdir():
+        shutil.copyfile(path, tmp_path / "folder" / path.name)
+    (tmp_path / "in.txt").write_text("1 2 3")
+    (tmp_path / "link").symlink_to("in.txt")
+    before = files()
+    with open(tmp_path / "in.txt" if len(words) == 3 else os.devnull) as stdin:
+        line = [PROGRAM, "score", *words]
+        done = subprocess.run(line, stdin=stdin, capture_output=True, env=environment(), cwd=tmp_path, text=True)
+    assert done.returncode == 2 and cause in done.stderr and files() == before
+
+
 def test_a_replaced_file_keeps_its_mode(tmp_path):
     (out := tmp_path / "out.npy").touch()
     out.chmod(0o660)

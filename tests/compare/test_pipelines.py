@@ -161,10 +161,18 @@ def test_the_head_is_still_on_in_the_8k_row():
         (["cpu", "cpu", MODEL, *["-p", "x"] * 65], 1, "the limit is 64"),
         (["cpu", "cpu", MODEL, "--prompts", "-"], 1, "holds no prompts"),
         (["cpu", "cpu", MODEL, "--svg", "missing/out.svg"], 1, "cannot write"),
+        (["cpu", "cpu", MODEL, "--markdown", "r", "--svg", "./r"], 2, "both name"),
     ],
 )
 def test_bad_input_gets_one_line(tmp_path, words, status, message):
     assert message in failure("compare", *words, status=status, cwd=tmp_path)
+
+
+def test_a_document_replaces_no_input(tmp_path):
+    (model := tmp_path / "m.gguf").write_bytes(MODEL.read_bytes())
+    own = pipeline(tmp_path, "own", model=model)
+    for path in (own, model):
+        assert "overwrite" in failure("compare", own, own, *BRIEF, "--repeat", 1, "--svg", path, status=2, env=PLUGINS)
 
 
 def test_a_prompt_with_a_nul_is_refused():

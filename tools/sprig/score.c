@@ -4,6 +4,7 @@
 #include "commands.h"
 #include "input.h"
 #include "language.h"
+#include "outputs.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -107,15 +108,14 @@ static sprig_status print_score(const session *s, const arguments *args, const s
 
 static sprig_status score_main(arguments *args, sprig_error *err)
 {
-    const char *logits = arguments_text(args, "--logits"), *hidden = arguments_text(args, "--hidden");
-    if (logits && hidden && strcmp(logits, hidden) == 0)
-        return usage_error(args, err, "--logits and --hidden both name %s", logits);
     session s = {0};
     input in = {0};
     scoring job = {0};
     bool from_ids = arguments_find(args, "--tokens-file") != NULL;
-    sprig_status status = input_read(&in, args, "--tokens-file", err);
+    sprig_status status = outputs_check(args, err);
+    if (status == SPRIG_OK) status = input_read(&in, args, "--tokens-file", err);
     if (status == SPRIG_OK) status = session_open(&s, args, err);
+    if (status == SPRIG_OK) status = outputs_spare_model(args, s.path, err);
     if (status == SPRIG_OK && !sprig_model_info(s.model)->model)
         status = sprig_fail(err, SPRIG_INVALID, "%s: holds a draft head, not a model", s.path);
     if (status == SPRIG_OK) {

@@ -1,5 +1,6 @@
 #include "../../common/atomic_file.h"
 #include "../commands.h"
+#include "../outputs.h"
 #include "comparison.h"
 #include "remote.h"
 
@@ -66,11 +67,13 @@ static sprig_status prepare(comparison *c, sprig_error *err)
 {
     c->rounds = arguments_count(c->args, "--repeat", DEFAULT_ROUNDS);
     c->questions.new_tokens = arguments_count(c->args, "--new-tokens", DEFAULT_NEW_TOKENS);
-    sprig_status status = read_depths(c, err);
+    sprig_status status = outputs_check(c->args, err);
+    if (status == SPRIG_OK) status = read_depths(c, err);
     if (status == SPRIG_OK) status = prompts_read(c, err);
     for (uint32_t i = 0; status == SPRIG_OK && i < SIDES; i++) {
         c->sides[i] = (side){.name = i ? "B" : "A", .spec = c->args->leading[i], .notes = c->notes};
         status = side_open(&c->sides[i], c->args, i, err);
+        if (status == SPRIG_OK) status = outputs_spare_model(c->args, c->sides[i].session.path, err);
     }
     uint32_t deepest = c->row_count ? c->rows[c->row_count - 1].depth : 0;
     for (const side *s = c->sides; status == SPRIG_OK && s < c->sides + SIDES; s++)
