@@ -137,6 +137,33 @@ value render_block(jinja *j, const node *body, scope *parent)
     return out;
 }
 
+/* Whether one of the parameters that no positional argument reached has this name. */
+static bool takes_by_name(jinja *j, const node *definition, uint32_t positional, value name)
+{
+    uint32_t index = 0;
+    for (const node *parameter = definition->a; parameter; parameter = parameter->next, index++)
+        if (index >= positional && values_equal(j, parameter->value, name)) return true;
+    return false;
+}
+
+/* Binds varargs and kwargs, and fails if an argument is left over. */
+static void collect_extras(jinja *j, const node *definition, arguments given, scope *inner)
+{
+    value varargs = make_list(j, V_TUPLE), kwargs = make_dict(j, V_DICT);
+    uint32_t count = 0;
+    for (const node *parameter = definition->a; parameter; parameter = parameter->next)
+        count++;
+    for (uint32_t i = count; i < given.positional; i++)
+        list_add(j, &varargs, given.at[i].item);
+    for (uint32_t i = given.positional; i < given.count; i++)
+        if (!takes_by_name(j, definition, given.positional, given.at[i].key))
+            dict_set(j, kwargs.dict, given.at[i].key, given.at[i].item);
+    if ((is_true(varargs) && !definition->c) || (is_true(kwargs) && !definition->d))
+        jinja_fail(j, "the macro '%.*s' got an argument that it does not take", QUOTED(bytes_of(definition->value)));
+    if (definition->c) dict_set(j, &inner->variables, definition->c->value, varargs);
+    if (definition->d) dict_set(j, &inner->variables, definition->d->value, kwargs);
+}
+
 value call_macro(jinja *j, const macro *m, arguments given)
 {
     scope *inner = open_scope(j, m->scope);
@@ -150,8 +177,7 @@ value call_macro(jinja *j, const macro *m, arguments given)
         used += passed != NULL;
         dict_set(j, &inner->variables, parameter->value, v);
     }
-    if (used < given.count)
-        jinja_fail(j, "the macro '%.*s' got an argument that it does not take", QUOTED(bytes_of(m->definition->value)));
+    if (used < given.count || m->definition->c || m->definition->d) collect_extras(j, m->definition, given, inner);
     value out = make_builder(j);
     execute_and_close(j, m->definition->b, inner, &out);
     return out;

@@ -115,6 +115,22 @@ static node *parse_with(parser *p)
     return n;
 }
 
+/* A macro takes extra arguments only if its body, just parsed from `body` on, reads the name that collects them. */
+static node *find_collector(parser *p, const node *definition, const token *body, const char *name)
+{
+    for (const node *parameter = definition->a; parameter; parameter = parameter->next)
+        if (is_word(parameter->value, name)) return NULL;
+    jinja_scan(p->j, (size_t)(p->at - body));
+    for (const token *t = body + 1; t < p->at; t++) {
+        if (t->kind != T_NAME || !is_word(t->value, name) || is_word(t[-1].value, ".") || is_word(t[1].value, "="))
+            continue;
+        node *collector = make_node(p, N_NAME, NULL, NULL);
+        collector->value = t->value;
+        return collector;
+    }
+    return NULL;
+}
+
 static node *parse_macro(parser *p)
 {
     node *n = make_node(p, N_MACRO, NULL, NULL);
@@ -126,7 +142,10 @@ static node *parse_macro(parser *p)
         (*tail)->value = parse_name(p);
         if (parser_take(p, "=")) (*tail)->a = parse_expression(p);
     }
+    const token *body = p->at;
     n->b = parse_closed_block(p, "endmacro");
+    n->c = find_collector(p, n, body, "varargs");
+    n->d = find_collector(p, n, body, "kwargs");
     return n;
 }
 

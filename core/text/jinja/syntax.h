@@ -60,7 +60,7 @@ typedef enum node_kind {
     N_SET,       /* a = b */
     N_BLOCK,     /* The text of b..., through the filters a, as an expression */
     N_WITH,      /* with a...: b... */
-    N_MACRO,     /* value(a...): b... */
+    N_MACRO,     /* value(a...): b...; c and d are the names varargs and kwargs, if it reads them */
     N_BREAK,
     N_CONTINUE,
 } node_kind;
