@@ -36,6 +36,12 @@ def test_the_conformance_suite(order):
     assert result["failed"] == 0 and result["passed"] > 60
 
 
+@slow
+def test_the_conformance_suite_on_a_large_card():
+    result = report("check", *EMULATED, env={"CUDA_EMULATOR_LARGE": "1"})
+    assert result["failed"] == 0 and result["passed"] > 60
+
+
 @pytest.mark.parametrize("order", ORDERS)
 def test_the_first_use_check_and_a_drafted_reply(order, tmp_path):
     env = {"CUDA_EMULATOR_ORDER": order, "XDG_CACHE_HOME": tmp_path}
@@ -101,3 +107,19 @@ def test_gpu_check_reports_a_backend_that_fails(tmp_path):
     assert subprocess.run([ROOT / "tools/gpu-check", *words], env=env, capture_output=True).returncode == 1
     text = (tmp_path / "report.txt").read_text()
     assert "FAILED    cuda-emulated: every op" in text and "finds no card" in text
+
+
+@pytest.mark.parametrize(
+    "on_cuda",
+    ["exit 139", "echo 'cannot start: it failed in stream_wait' >&2; exit 1", r"printf 'zq\n\nxx'"],
+    ids=["crash", "fault", "nonsense"],
+)
+def test_gpu_check_does_not_pass_a_broken_card(on_cuda, tmp_path):
+    program = tmp_path / "bin" / "sprig"
+    program.parent.mkdir()
+    others = "echo 'the backend cannot start: no driver' >&2; exit 1"
+    program.write_text(f'#!/bin/sh\ncase "$*" in *"backend cuda"*) {on_cuda} ;; *) {others} ;; esac\n')
+    program.chmod(0o755)
+    assert subprocess.run([ROOT / "tools/gpu-check", "--build", tmp_path], capture_output=True).returncode == 1
+    text = (tmp_path / "gpu-check.txt").read_text()
+    assert "FAILED    cuda: the tiny model's answers" in text and "skipped   the backend cannot start" in text

@@ -9,7 +9,7 @@ static const struct {
     int major, minor;
 } cards[] = {{"Emulated RTX 3060", 8, 6}, {"Emulated GTX 1080", 6, 1}};
 
-enum { CARDS = sizeof cards / sizeof cards[0], SM_COUNT = 28, L2_BYTES = 16 << 10, VERSION = 13000 };
+enum { CARDS = sizeof cards / sizeof cards[0], VERSION = 13000 };
 
 settings emulated;
 long live_objects;
@@ -48,6 +48,9 @@ CUresult cuInit(unsigned flags)
     const char *path = getenv("CUDA_EMULATOR_TRACE");
     emulated.backwards = order && strcmp(order, "backwards") == 0;
     emulated.architecture = getenv("CUDA_EMULATOR_OVERLAP") ? 90 : 80;
+    const bool large = getenv("CUDA_EMULATOR_LARGE") != NULL;
+    emulated.sm_count = large ? 132 : 28;
+    emulated.l2_bytes = large ? 50 << 20 : 16 << 10;
     emulated.dry = getenv("CUDA_EMULATOR_DRY") != NULL;
     emulated.memory_bytes = (megabytes ? strtoull(megabytes, NULL, 10) : 12000) * 1000000;
     if (!__builtin_cpu_supports("avx2")) return refuse("the emulator needs a CPU with AVX2");
@@ -94,8 +97,8 @@ CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device)
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device)
 {
     switch (attribute) {
-    case DRIVER_SM_COUNT: *value = SM_COUNT; return 0;
-    case DRIVER_L2_BYTES: *value = L2_BYTES; return 0;
+    case DRIVER_SM_COUNT: *value = emulated.sm_count; return 0;
+    case DRIVER_L2_BYTES: *value = emulated.l2_bytes; return 0;
     case DRIVER_MAJOR: *value = cards[device].major; return 0;
     case DRIVER_MINOR: *value = cards[device].minor; return 0;
     default: return refuse("attribute %u is not imitated", attribute);

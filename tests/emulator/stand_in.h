@@ -13,6 +13,7 @@ DRIVER_CALLS(EXPORT_CALL)
 typedef struct settings {
     bool backwards, dry;
     int architecture; /* That the kernels pass for having been built for. */
+    int sm_count, l2_bytes;
     size_t memory_bytes;
     FILE *trace;
 } settings;
