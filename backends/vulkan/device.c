@@ -124,6 +124,7 @@ void device_describe(sprig_device *device, sprig_device_info *info)
                              .free_bytes = memory_free_bytes(device),
                              .total_bytes = a->memory.memoryHeaps[a->heap].size,
                              .best_rows = PREFILL_ROWS};
+    if (a->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU) all.auto_cache_bytes = all.total_bytes / 4;
     (void)snprintf(all.name, sizeof all.name, "%.127s", a->properties.deviceName);
     (void)snprintf(all.driver, sizeof all.driver, "%.32s %.64s (%x), %s", a->properties_12.driverName,
                    a->properties_12.driverInfo, a->properties.driverVersion,

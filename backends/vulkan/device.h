@@ -149,6 +149,8 @@ void queue_copy(sprig_device *device, region to, region from, uint64_t bytes);
 void queue_fill(sprig_device *device, region to, uint64_t bytes, uint32_t word);
 /* Hands the device the transfers so far and then `commands`, which may be null. */
 void queue_submit(sprig_device *device, VkCommandBuffer commands);
+/* Waits for a submission, for as long as earlier ones keep finishing. */
+void queue_await(sprig_device *device, uint64_t submission);
 /* Waits for everything, and delivers the reads. */
 void queue_drain(sprig_device *device);
 /* Starts a command buffer with a barrier against all earlier work. */

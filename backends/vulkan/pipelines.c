@@ -20,8 +20,10 @@ static VkResult create_pipeline(sprig_device *device, const kernel *of, VkPipeli
     for (uint32_t i = 0; i < KERNEL_CONSTANTS; i++)
         entries[i] = (VkSpecializationMapEntry){i, i * sizeof(uint32_t), sizeof(uint32_t)};
     VkSpecializationInfo constants = {KERNEL_CONSTANTS, entries, sizeof of->constants, of->constants};
-    VkShaderModuleCreateInfo code = {
-        .sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO, .codeSize = of->code->bytes, .pCode = of->code->words};
+    VkShaderModuleCreateInfo code = {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO};
+    uint32_t *words = shader_with_exact_fma(of->code, &code.codeSize);
+    if (!words) return VK_ERROR_OUT_OF_HOST_MEMORY;
+    code.pCode = words;
     VkComputePipelineCreateInfo info = {.sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
                                         .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
                                                   .stage = VK_SHADER_STAGE_COMPUTE_BIT,
@@ -29,6 +31,7 @@ static VkResult create_pipeline(sprig_device *device, const kernel *of, VkPipeli
                                                   .pSpecializationInfo = &constants},
                                         .layout = device->pipelines.layout};
     VkResult result = device->vk.CreateShaderModule(device->handle, &code, NULL, &info.stage.module);
+    free(words);
     if (result != VK_SUCCESS) return result;
     result = device->vk.CreateComputePipelines(device->handle, device->pipelines.cache, 1, &info, NULL, out);
     device->vk.DestroyShaderModule(device->handle, info.stage.module, NULL);

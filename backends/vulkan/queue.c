@@ -1,5 +1,5 @@
 /* The one queue. Transfers gather in an open command buffer, which goes to the device with the next pass or drain.
- * Nothing waits before a drain unless the staging memory or the transfer buffers run out. */
+ * Nothing waits before a drain unless a pass is long, or the staging memory or the transfer buffers run out. */
 #include "device.h"
 
 enum { STAGING_ALIGNMENT = 64 };
@@ -164,16 +164,15 @@ void queue_submit(sprig_device *device, VkCommandBuffer commands)
         q->submitted = number;
 }
 
-/* Waits for as long as submissions keep finishing. */
-static void await_submissions(sprig_device *device)
+void queue_await(sprig_device *device, uint64_t submission)
 {
     work_queue *q = &device->queue;
     VkSemaphoreWaitInfo info = {.sType = VK_STRUCTURE_TYPE_SEMAPHORE_WAIT_INFO,
                                 .semaphoreCount = 1,
                                 .pSemaphores = &q->progress,
-                                .pValues = &q->submitted};
-    while (q->finished < q->submitted && !device->may_be_running) {
-        uint64_t reached = q->submitted;
+                                .pValues = &submission};
+    while (q->finished < submission && !device->may_be_running) {
+        uint64_t reached = submission;
         VkResult result = device->vk.WaitSemaphores(device->handle, &info, device->timeout * UINT64_C(1000000000));
         if (result == VK_TIMEOUT) result = device->vk.GetSemaphoreCounterValue(device->handle, q->progress, &reached);
         device_check(device, result, "running");
@@ -191,7 +190,7 @@ void queue_drain(sprig_device *device)
     if (q->read_count && open_transfers(device))
         order_before(device, q->open, VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT);
     queue_submit(device, VK_NULL_HANDLE);
-    await_submissions(device);
+    queue_await(device, q->submitted);
     for (const pending_read *read = q->reads; read < q->reads + q->read_count && !device->failure; read++)
         memcpy(read->to, q->download.mapped + read->offset, read->bytes);
     q->read_count = q->transfers_used = 0;

@@ -74,8 +74,12 @@ void record_launch(recorder *r, const launch *grid, const void *arguments, uint3
 
 void recording_submit(sprig_device *device, recording *done)
 {
-    for (uint32_t i = 0; i < done->part_count; i++)
+    /* The watchdog of Intel's i915 also counts the time in the queue, and cancels work without an error. */
+    enum { MOST_QUEUED = 8 };
+    for (uint32_t i = 0; i < done->part_count && !device->failure; i++) {
+        if (i >= MOST_QUEUED) queue_await(device, device->queue.submitted + 1 - MOST_QUEUED);
         queue_submit(device, done->parts[i]);
+    }
     done->last_submission = device->queue.submitted;
 }
 

@@ -25,4 +25,7 @@ typedef struct kernel {
     uint32_t constants[KERNEL_CONSTANTS];
 } kernel;
 
+/* The shader's words with every fma() marked as exact, for the caller to free. NULL if out of memory. */
+uint32_t *shader_with_exact_fma(const shader *code, size_t *bytes);
+
 #endif

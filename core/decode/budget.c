@@ -130,6 +130,7 @@ sprig_status budget_share_out(sprig_engine *e, sprig_error *err)
     uint64_t base = caches_bytes(e, 1, 1, 1), spare = spare_bytes(e);
     const prices p = prices_for(e, context);
     uint64_t fixed = base + (jobs - 1) * p.slot, room = spare > fixed ? spare - fixed : 0;
+    if (asked == CONFIG_AUTO && e->device.auto_cache_bytes) room = min_u64(room, e->device.auto_cache_bytes);
     /* Checkpoints give way to a context that was asked for, and take at most a third of the room from `auto`. */
     uint64_t wanted = price_of_pages(&p, (uint64_t)jobs * pages_for(context), jobs);
     uint64_t allowed = room > wanted ? room - wanted : 0;

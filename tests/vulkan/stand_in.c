@@ -3,6 +3,7 @@
  *
  * Settings are numbers in STAND_IN_* variables:
  *     CARD          the last device is a discrete card with a fast integer dot product
+ *     INTEGRATED    that card is an integrated GPU instead
  *     NO_DOT        there is no integer dot product
  *     GROUPS        workgroups in each direction of a dispatch
  *     ALLOCATION    bytes in an allocation, and in a binding
@@ -33,6 +34,7 @@ static VkInstance the_instance;
 static VkPhysicalDevice last_device;
 static contents recorded[MOST_BUFFERS];
 static unsigned long submissions;
+static uint64_t last_signal;
 
 #define REAL(name) ((PFN_vk##name)find_real(the_instance, "vk" #name))
 
@@ -102,7 +104,8 @@ static void our_GetPhysicalDeviceProperties(VkPhysicalDevice device, VkPhysicalD
 {
     REAL(GetPhysicalDeviceProperties)(device, properties);
     if (is_card(device)) {
-        properties->deviceType = VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
+        properties->deviceType =
+            setting("INTEGRATED") ? VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU : VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
         (void)snprintf(properties->deviceName, sizeof properties->deviceName, "Pretend Card 6600");
     }
     for (int i = 0; i < 3 && setting("GROUPS"); i++)
@@ -175,9 +178,17 @@ static void trace_statistics(VkDevice device, VkPipeline pipeline)
     }
 }
 
+static bool is_exact(const VkShaderModuleCreateInfo *info, uint32_t id)
+{
+    const uint32_t no_contraction[] = {3 << 16 | 71, id, 42};
+    return memmem(info->pCode, info->codeSize, no_contraction, sizeof no_contraction) != NULL;
+}
+
 static VkResult our_CreateShaderModule(VkDevice device, const VkShaderModuleCreateInfo *info,
                                        const VkAllocationCallbacks *allocator, VkShaderModule *out)
 {
+    for (const uint32_t *at = info->pCode + 5; at < info->pCode + info->codeSize / 4; at += *at >> 16)
+        require(*at != (8 << 16 | 12) || at[4] != 50 || is_exact(info, at[2]), "what a driver may do with fma()");
     trace("pipeline spirv=%zu", info->codeSize);
     return REAL(CreateShaderModule)(device, info, allocator, out);
 }
@@ -232,13 +243,17 @@ static VkResult our_QueueSubmit(VkQueue queue, uint32_t count, const VkSubmitInf
     }
     trace("submit dispatches=%u barriers=%u\n", all.dispatches, all.barriers);
     submissions++;
+    last_signal = *((const VkTimelineSemaphoreSubmitInfo *)infos->pNext)->pSignalSemaphoreValues;
     return has_reached("LOSE_AT") || has_reached("HANG_AT") ? VK_SUCCESS
                                                             : REAL(QueueSubmit)(queue, count, infos, fence);
 }
 
 static VkResult our_WaitSemaphores(VkDevice device, const VkSemaphoreWaitInfo *info, uint64_t timeout)
 {
-    trace("wait\n");
+    if (*info->pValues < last_signal)
+        trace("pace queued=%llu\n", (unsigned long long)(last_signal - *info->pValues));
+    else
+        trace("wait\n");
     if (!has_reached("LOSE_AT")) return REAL(WaitSemaphores)(device, info, timeout);
     REAL(DeviceWaitIdle)(device);
     return VK_ERROR_DEVICE_LOST;

@@ -1,8 +1,10 @@
 """Other subgroup sizes, the integer dot product, long contexts and full-size models."""
 
+import re
+
 import pytest
 from drivers import REFERENCE, VULKAN, WITH_HEAD, StandIn, check_program, lavapipe, score
-from harness import CASES, SANITIZED, distance, reply, report, slow
+from harness import CASES, SANITIZED, distance, reply, report, slow, sprig
 from model_files import write_gguf
 from network import Network, Shape
 
@@ -47,6 +49,21 @@ def test_a_long_context_with_every_limit_low(tmp_path):
     passes = " ".join(words[0] for words in stand_in.lines()).split("wait")
     submissions = [one.count("submit") for one in passes if "submit" in one][-36:]
     assert max(submissions[-4:]) > 5 * min(submissions[:4]), "a pass deep in the context is cut into more parts"
+    assert {one["queued"] for one in stand_in.events("pace")} == {7}
+    assert max(one.count("submit") for one in " pace ".join(passes[-36:]).split("pace")) <= 9 < max(submissions)
+
+
+def test_auto_leaves_most_of_an_integrated_gpus_memory(tmp_path):
+    model = write_gguf(Network(Shape("llama", width=64, ffn=64, heads=64, kv_heads=64, head=256, layers=2)), tmp_path)
+
+    def context(*words, integrated):
+        env = StandIn(tmp_path, card=True, integrated=integrated, no_dot=True).env
+        done = sprig("run", model, "-p", "Hi", "--raw", "-n", 0, "--chunk", 1, *VULKAN, *words, env=env)
+        return int(re.search(r"1 x (\d+) tokens of context", done.stderr)[1])
+
+    most = context(integrated=False)
+    assert most / 5 < context(integrated=True) < most / 3
+    assert context("--context", most // 2, integrated=True) == most // 2
 
 
 def test_the_full_size_4b_agrees_with_the_cpu():

@@ -98,7 +98,7 @@ vec4 from_bf16(uvec2 halves)
     return uintBitsToFloat(uvec4(halves.x << 16, halves.x & 0xffff0000, halves.y << 16, halves.y & 0xffff0000));
 }
 
-// For sums that two pipelines must agree on: the driver may neither split nor reorder this.
+// For sums that two pipelines must agree on: the driver may neither split nor reorder this. See spirv.c.
 vec4 exact_fma(vec4 a, vec4 b, vec4 c)
 {
     precise vec4 result = fma(a, b, c);

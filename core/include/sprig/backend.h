@@ -66,6 +66,8 @@ typedef struct sprig_device_info {
     bool is_software; /* It imitates a GPU, so it is used only when it is the one backend asked for. */
     uint64_t free_bytes, total_bytes;
     uint32_t best_rows; /* How many rows a prefill pass should have. */
+    /* The most that `context: auto` may take, where caches hold the system's own memory from the start; or 0. */
+    uint64_t auto_cache_bytes;
 } sprig_device_info;
 
 /* One thread at a time for each device. Calls marked "queued" take effect in order, at some time before the next
