@@ -338,7 +338,7 @@ static verdict match_value_end(const sprig_calls *c, size_t at, size_t *end)
         *end = tag;
         return c->cut_short ? NO : match_last_tags(c, tag);
     }
-    if (v == MAYBE) return c->ended ? NO : MAYBE;
+    if (v == MAYBE) return c->ended && !c->cut_short ? NO : MAYBE;
     /* A string in a JSON value may hold any tag, but no line feed. */
     bool well_placed = starts_line || !c->on_own_lines || match(c, &(size_t){*end}, "\n") != NO;
     bool may_be_quoted = !c->is_string && (c->held.data[c->start] == '[' || c->held.data[c->start] == '{');

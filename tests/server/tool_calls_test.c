@@ -51,6 +51,7 @@ static const struct {
     {OPEN ARG("s", "a"), .output = "f{\"s\":\"a\"};"},
     {OPEN ARG("s", "a") "</tool_call>", .output = "f{\"s\":\"a\"};"},
     {OPEN "<parameter=s>\nhalf", "f{\"s\":\"half", true},
+    {OPEN "<parameter=s>\nOslo\n</param", "f{\"s\":\"Oslo", true},
     {OPEN ARG("s", "a") "<parameter=i>\n1", "f{\"s\":\"a\"", true},
     {"<tool_call>\n<function=", "<tool_call>\n<function=", true},
     {"Use <tool_call> tags, or <tool_call>{x}</tool_call>.",
