@@ -234,7 +234,7 @@ static void emit_key(sprig_calls *c, sprig_string key)
 static void emit_member(sprig_calls *c, sprig_string key, sprig_string text)
 {
     emit_key(c, key);
-    sprig_string typed = spell_typed_value(&c->branch, key, text);
+    sprig_string typed = spell_typed_value(&c->branch, key, text, NULL);
     if (typed.data)
         emit(c, SPRIG_PIECE_ARGUMENTS, typed);
     else
@@ -326,11 +326,25 @@ static verdict match_last_tags(const sprig_calls *c, size_t at)
     return NO;
 }
 
+/* What must follow a closing tag that is in the middle of a line, where the value began on a line of its own. Such a
+ * tag is more likely quoted, so only the call's end will do, or a declared parameter on the next line. */
+static verdict match_after_stray_tag(const sprig_calls *c, size_t at)
+{
+    /* A string in a JSON value may hold any tag, but no line feed. */
+    bool may_be_quoted = !c->is_string && (c->held.data[c->start] == '[' || c->held.data[c->start] == '{');
+    bool ends_line = match(c, &(size_t){at}, "\n") == YES;
+    verdict v = match(c, &(size_t){at},
+                      may_be_quoted && !ends_line ? " </function> </tool_call>\n" : " </function> </tool_call>");
+    if (v != NO) return v;
+    sprig_string key = {0};
+    v = match_tag(c, &at, "\n<parameter=", LONGEST_NAME, &key);
+    return v == YES && !parameter_is_named(&c->branch, key) ? NO : v;
+}
+
 /* Nothing is escaped in a value, so a closing tag counts only where more markup follows. *end is just past the tag. */
 static verdict match_value_end(const sprig_calls *c, size_t at, size_t *end)
 {
     static const char *const markup[] = {" <parameter=", " </function>", " </tool_call>", " <tool_call>", NULL};
-    static const char *const call_end[] = {" </function> </tool_call>", NULL};
     bool starts_line = c->held.data[at] == '\n';
     size_t tag = *end = at + starts_line;
     verdict v = match(c, end, "</parameter>");
@@ -339,10 +353,7 @@ static verdict match_value_end(const sprig_calls *c, size_t at, size_t *end)
         return c->cut_short ? NO : match_last_tags(c, tag);
     }
     if (v == MAYBE) return c->ended && !c->cut_short ? NO : MAYBE;
-    /* A string in a JSON value may hold any tag, but no line feed. */
-    bool well_placed = starts_line || !c->on_own_lines || match(c, &(size_t){*end}, "\n") != NO;
-    bool may_be_quoted = !c->is_string && (c->held.data[c->start] == '[' || c->held.data[c->start] == '{');
-    v = well_placed ? match_any(c, *end, markup) : may_be_quoted ? NO : match_any(c, *end, call_end);
+    v = starts_line || !c->on_own_lines ? match_any(c, *end, markup) : match_after_stray_tag(c, *end);
     if (v == NO) v = match_last_tags(c, *end);
     return v == MAYBE && c->ended ? YES : v;
 }
@@ -450,6 +461,7 @@ bool sprig_calls_finish(sprig_calls *c, bool cut_short)
     c->ended = true;
     c->cut_short = cut_short;
     if (!c->failed) read_held(c);
+    if (!c->failed && c->untyped) emit_untyped_members(c);
     return !c->failed;
 }
 

@@ -35,10 +35,12 @@ bool find_only_branch(json_t *parameters, branch *out)
     return true;
 }
 
-static json_t *read_argument(const branch *b, sprig_string key, json_t *written)
+static json_t *read_argument(compiler *c, const branch *b, sprig_string key, json_t *written)
 {
     sprig_string text = {json_string_value(written), json_string_length(written)};
-    sprig_string typed = spell_typed_value(b, key, text);
+    size_t steps;
+    sprig_string typed = spell_typed_value(b, key, text, &steps);
+    (void)compiler_spend(c, steps);
     if (!typed.data) return json_incref(written);
     return wide_json_load(typed, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
 }
@@ -51,7 +53,7 @@ static void score_branch(search *s, const branch *b)
     for (void *at = json_object_iter(s->texts); at; at = json_object_iter_next(s->texts, at)) {
         sprig_string key = {json_object_iter_key(at), json_object_iter_key_len(at)};
         if (!compiler_spend(c, b->count + json_string_length(json_object_iter_value(at)) / 64)) break;
-        json_t *value = read_argument(b, key, json_object_iter_value(at));
+        json_t *value = read_argument(c, b, key, json_object_iter_value(at));
         bool fits = compiler_got(c, json_object_setn_new(arguments, key.data, key.length, value) == 0);
         for (size_t i = 0; fits && i < b->count; i++)
             fits = schema_satisfied(c, schema_property(b->parts[i], key.data), value);

@@ -25,6 +25,7 @@ typedef struct schema_walk {
     bool text_is_listed;
     bool nullable; /* Inside a schema that says so, `type` allows null too. Listed values stay as they are. */
     unsigned visits;
+    size_t steps; /* Its work, listed values included. */
 } schema_walk;
 
 static value_types named_types(const json_t *name)
@@ -51,6 +52,7 @@ static value_types type_of(const json_t *value)
 
 static value_types listed_type(schema_walk *walk, const json_t *listed)
 {
+    walk->steps++;
     if (json_is_string(listed))
         walk->text_is_listed |=
             strings_equal(walk->text, (sprig_string){json_string_value(listed), json_string_length(listed)});
@@ -66,6 +68,7 @@ static const json_t *follow(const schema_walk *walk, const json_t *schema)
 
 static value_types schema_types(schema_walk *walk, const json_t *schema)
 {
+    walk->steps += 1 + json_array_size(json_object_get(schema, "type"));
     if (!json_is_object(schema) || walk->visits++ >= MOST_VISITS) return ANY_TYPE;
     bool was_nullable = walk->nullable;
     walk->nullable |= json_is_true(json_object_get(schema, "nullable"));
@@ -99,6 +102,7 @@ static const json_t *own_member(const json_t *schema, sprig_string key)
 /* The schema of one member, wherever the object's schema first declares it. */
 static const json_t *find_member(schema_walk *walk, const json_t *schema, sprig_string key)
 {
+    walk->steps++;
     if (!json_is_object(schema) || walk->visits++ >= MOST_VISITS) return NULL;
     const json_t *found = own_member(schema, key);
     if (!found) found = find_member(walk, follow(walk, schema), key);
@@ -121,8 +125,17 @@ static value_types parameter_types(schema_walk *walk, const branch *b, sprig_str
     }
     if (member) return types;
     /* This branch takes any value, so another may say which is meant. */
-    member = find_member(&(schema_walk){.root = b->root}, b->root, key);
+    schema_walk search = {.root = b->root};
+    member = find_member(&search, b->root, key);
+    walk->steps += search.steps;
     return member ? schema_types(walk, member) : ONLY_STRING;
+}
+
+bool parameter_is_named(const branch *b, sprig_string key)
+{
+    for (size_t i = 0; i < b->count; i++)
+        if (json_object_getn(json_object_get(b->parts[i], "properties"), key.data, key.length)) return true;
+    return false;
 }
 
 bool parameter_is_string(const branch *b, sprig_string key)
@@ -130,7 +143,7 @@ bool parameter_is_string(const branch *b, sprig_string key)
     return parameter_types(&(schema_walk){.root = b->root}, b, key) == ONLY_STRING;
 }
 
-sprig_string spell_typed_value(const branch *b, sprig_string key, sprig_string text)
+sprig_string spell_typed_value(const branch *b, sprig_string key, sprig_string text, size_t *steps)
 {
     schema_walk walk = {.root = b->root, .text = text};
     while (text.length && isspace((unsigned char)text.data[0]))
@@ -146,10 +159,13 @@ sprig_string spell_typed_value(const branch *b, sprig_string key, sprig_string t
         json_loadb(text.data, text.length, JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, NULL);
     value_types types = parameter_types(&walk, b, key);
     if (types & ONLY_STRING) {
-        types = parameter_types(&(schema_walk){.root = b->root, .value = value}, b, key);
+        schema_walk again = {.root = b->root, .value = value};
+        types = parameter_types(&again, b, key);
+        walk.steps += again.steps;
         /* A container's type does not show that it is valid, as a listed string is. */
         if (walk.text_is_listed) types &= ~(value_types)CONTAINERS;
     }
+    if (steps) *steps = walk.steps;
     bool fits = value && !json_is_string(value) && (type_of(value) & types);
     json_decref(value);
     return fits ? text : (sprig_string){0};

@@ -14,9 +14,12 @@ typedef struct branch {
     size_t count;
 } branch;
 
+/* Whether one of the parts has it among its `properties`. */
+bool parameter_is_named(const branch *b, sprig_string key);
 /* Whether it can be nothing else, like one that the schema does not mention. */
 bool parameter_is_string(const branch *b, sprig_string key);
-/* `text` as JSON, if it reads as a value other than a string that the parameter can take. Otherwise data is NULL. */
-sprig_string spell_typed_value(const branch *b, sprig_string key, sprig_string text);
+/* `text` as JSON, if it reads as a value other than a string that the parameter can take. Otherwise data is NULL.
+ * `steps` gets how much of the schema that took, and may be NULL. */
+sprig_string spell_typed_value(const branch *b, sprig_string key, sprig_string text, size_t *steps);
 
 #endif

@@ -199,6 +199,25 @@ def test_missing_and_misplaced_closing_tags(driver, rest, answer, calls):
     assert driver.read(OPEN + rest, {"f": closed(c=STRING, n=INTEGER)}) == (answer, calls)
 
 
+@pytest.mark.parametrize(
+    "text", ["close with </parameter>\n</function>\nand more", "a</parameter>\n<parameter=other>b"]
+)
+def test_a_closing_tag_that_only_ends_a_line_may_be_quoted(driver, text):
+    assert driver.read(call("f", c=text), {"f": closed(c=STRING)}) == ("", [("f", {"c": text})])
+
+
+def test_an_array_before_inline_closing_tags_leaves_the_next_call_alone(driver):
+    one = "<tool_call>\n<function=f>\n<parameter=c>\n[1]</parameter></function></tool_call>"
+    assert driver.read(f"{one}\n{one}", {"f": closed(c={"type": "array"})}) == ("", [("f", {"c": [1]})] * 2)
+
+
+def test_long_enums_count_against_the_search_for_a_branch(driver):
+    """Uncounted, they would take hours."""
+    schema = {"properties": {"n": {"const": 1, "oneOf": [{"$ref": "#/$defs/e"}] * 250}}}
+    schema |= {"$defs": {"e": {"enum": [0, 1] * 5000}}, "allOf": [{"anyOf": [{"required": ["z"]}] * 2}] * 18}
+    assert driver.read(call("f", n=1), {"f": schema}) == ("", [("f", {"n": 1})])
+
+
 def test_markup_in_a_well_formed_value_is_kept(driver):
     text = "a\n</function>\n</tool_call>\n<tool_call>\n<function=f>\n<parameter=n>\n</function>\n</tool_call>"
     assert round_trip(driver, closed(c=STRING), c=text) == {"c": text}

@@ -11,6 +11,8 @@ static const char TOOLS[] =
     "{\"function\": {\"name\": \"refs\", \"parameters\": {\"properties\": {\"a/b c\": {\"type\": \"string\"}, "
     "\"list\": {\"anyOf\": [{\"type\": \"string\"}]}, \"escaped\": {\"$ref\": \"#/properties/a~1b%20c\"}, "
     "\"indexed\": {\"$ref\": \"#/properties/list/anyOf/0\"}}}}}, "
+    "{\"function\": {\"name\": \"either\", \"parameters\": "
+    "{\"anyOf\": [{\"properties\": {\"n\": {\"type\": \"integer\"}}}, {}]}}}, "
     "{\"function\": {\"name\": \"g\"}}]";
 
 #define CALL(name, body) "<tool_call>\n<function=" name ">\n" body "</function>\n</tool_call>"
@@ -53,6 +55,7 @@ static const struct {
     {OPEN "<parameter=s>\nhalf", "f{\"s\":\"half", true},
     {OPEN "<parameter=s>\nOslo\n</param", "f{\"s\":\"Oslo", true},
     {OPEN ARG("s", "a") "<parameter=i>\n1", "f{\"s\":\"a\"", true},
+    {"<tool_call>\n<function=either>\n" ARG("n", "1") "<parameter=s>\nhalf", "either{\"n\":1", true},
     {"<tool_call>\n<function=", "<tool_call>\n<function=", true},
     {"Use <tool_call> tags, or <tool_call>{x}</tool_call>.",
      .output = "Use <tool_call> tags, or <tool_call>{x}</tool_call>."},
