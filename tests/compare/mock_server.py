@@ -3,7 +3,10 @@
 import itertools
 import json
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+PAUSE = b"(a pause)"
 
 
 def entry(token, logprob):
@@ -19,8 +22,10 @@ class Handler(BaseHTTPRequestHandler):
         self.send_header("Location", "/elsewhere")
         self.end_headers()
         try:
-            for at in range(0, len(data), 997):
-                self.wfile.write(data[at : at + 997])
+            for index, part in enumerate(data.split(PAUSE)):
+                time.sleep(0.3 if index else 0)
+                for at in range(0, len(part), 997):
+                    self.wfile.write(part[at : at + 997])
         except ConnectionError:
             pass
 
@@ -60,6 +65,7 @@ class MockServer(ThreadingHTTPServer):
         self.steps, self.log, self.rates = steps, log, itertools.cycle(rates)
         self.key, self.raw, self.stalls, self.refused = None, None, False, set()
         self.has_timings, self.has_usage, self.prompt_tokens = True, True, None
+        self.ends_late = False
         vars(self).update(settings)
         self.url = f"http://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -72,7 +78,7 @@ class MockServer(ThreadingHTTPServer):
             if body.get("logprobs"):
                 choice["logprobs"] = {"content": [entry(*top[0]) | {"top_logprobs": [entry(*pair) for pair in top]}]}
             yield {"choices": [choice]}
-        yield {"choices": [{"delta": {}, "finish_reason": "length"}]}
+        yield {"id": PAUSE.decode() * self.ends_late, "choices": [{"delta": {}, "finish_reason": "length"}]}
         read, written = self.prompt_tokens or 5 + len(body["messages"][0]["content"]) // 4, len(steps)
         last = {"choices": []}
         if self.has_usage:

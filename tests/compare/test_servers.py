@@ -105,6 +105,11 @@ def test_a_bare_server_is_told_what_could_not_be_compared(serve):
     assert "needs the prompt's length" in sprig("compare", bare.url, bare.url, "--depth", 512, status=1).stderr
 
 
+def test_the_time_of_tokens_without_text_counts(serve):
+    quiet = serve(steps({i: [(b"", 0)] for i in range(8, 16)}), has_timings=False, ends_late=True)
+    assert report("compare", serve().url, quiet.url, *BRIEF, "--repeat", 1)["b"]["decode_tps"] < 500
+
+
 def test_depth_is_found_from_the_servers_counts(serve):
     result = report("compare", serve().url, serve().url, *BRIEF, "--depth", "512,8K", "--repeat", 1)
     assert [0 <= row["depth"] - row["a"]["context"] <= 8 for row in result["rows"]] == [True, True]
@@ -157,8 +162,10 @@ def test_a_pipeline_against_a_server_with_another_model(serve):
 def test_sprig_serve_is_a_side_against_a_pipeline_or_itself():
     with Server("--draft-tokens", 2) as server:
         result = report("compare", "cpu", server.url, HEADED, *BRIEF, "--threads", 1, "--repeat", 1)
+        cut = report("compare", "cpu", server.url, HEADED, "-n", 7, "-p", "Say hello in Chinese.", "--repeat", 1)
         twice = report("compare", server.url, server.url, *BRIEF, "--repeat", 2)
     assert result["agree"] and result["compared_tokens"] == 16 and result["top1_agreement"] == 1
+    assert cut["agree"] and cut["first_difference"] is None, "its last token is half a character"
     assert result["mean_kl"] < 1e-6 and result["b"]["acceptance"] > 0.5 and result["b"]["model"] == HEADED.stem
     assert result["notes"] == twice["notes"] == ["note: a server's device and memory cannot be seen from here"]
     assert all(rate > 0 for side in "ab" for rate in twice[side]["rounds"]["prefill_tps"])

@@ -26,7 +26,7 @@ typedef struct completion {
     transcript *transcript; /* Or NULL. */
     json_t *timings, *usage;
     uint32_t pieces;
-    double first_seconds, last_seconds;
+    double first_seconds, last_seconds, finish_seconds;
     bool finished;
 } completion;
 
@@ -79,6 +79,7 @@ static sprig_status read_chunk(void *user, json_t *chunk, double seconds, sprig_
     keep_latest(&c->timings, json_object_get(chunk, "timings"));
     keep_latest(&c->usage, json_object_get(chunk, "usage"));
     const json_t *choice = json_array_get(json_object_get(chunk, "choices"), 0);
+    if (!c->finished) c->finish_seconds = seconds;
     c->finished |= json_is_string(json_object_get(choice, "finish_reason"));
     if (c->transcript) read_steps(json_object_get(json_object_get(choice, "logprobs"), "content"), c->transcript);
     for (size_t i = 0; i < sizeof text_fields / sizeof *text_fields; i++) {
@@ -115,7 +116,8 @@ static timing timing_of(side *s, const completion *c, bool timed)
     if (!timed || (t.prefill_seconds > 0 && (t.decode_seconds > 0 || t.tokens < 2))) return t;
 
     t.prefill_seconds = c->first_seconds;
-    t.decode_seconds = c->last_seconds - c->first_seconds;
+    /* `usage` also counts tokens that have no text, such as those past an ignored end of turn. */
+    t.decode_seconds = (t.tokens > c->pieces ? c->finish_seconds : c->last_seconds) - c->first_seconds;
     notes_add(s->notes, SPRIG_LOG_INFO,
               "%s sends no `timings`: its speed is by this machine's clock, and its acceptance is unknown", s->name);
     if (!c->usage)

@@ -80,6 +80,20 @@ static parting describe_parting(const transcript *const *pair, uint32_t prompt, 
     return out;
 }
 
+/* A token limit may fall inside a character, which a pipeline gives as it is and a server as U+FFFD. */
+static sprig_string whole_characters(sprig_string text)
+{
+    while (text.length >= 3 && memcmp(text.data + text.length - 3, "\xef\xbf\xbd", 3) == 0)
+        text.length -= 3;
+    for (size_t count = 1; count <= 3 && count <= text.length; count++) {
+        const uint8_t byte = (uint8_t)text.data[text.length - count];
+        if ((byte & 0xc0) == 0x80) continue;
+        const size_t needed = byte >= 0xf0 ? 4 : byte >= 0xe0 ? 3 : byte >= 0xc0 ? 2 : 1;
+        return (sprig_string){text.data, text.length - (count < needed ? count : 0)};
+    }
+    return text;
+}
+
 /* Returns how many bytes the two replies share. */
 static size_t compare_pair(const transcript *a, const transcript *b, uint32_t prompt, agreement *out)
 {
@@ -89,7 +103,7 @@ static size_t compare_pair(const transcript *a, const transcript *b, uint32_t pr
         if (!same_token(&a->steps[i].chosen, &b->steps[i].chosen)) break;
         out->matches++;
     }
-    sprig_string left = buffer_view(&a->text), right = buffer_view(&b->text);
+    sprig_string left = whole_characters(buffer_view(&a->text)), right = whole_characters(buffer_view(&b->text));
     size_t shared = 0;
     while (shared < left.length && shared < right.length && left.data[shared] == right.data[shared])
         shared++;
