@@ -87,9 +87,13 @@ def test_folder_takes_only_the_model(hub, env):
     assert files_of(pull(FOLDER, env)) == CHECKPOINT
 
 
-@pytest.mark.parametrize("name", [ONE_FILE, "hf:acme/packed", FOLDER])
+@pytest.mark.parametrize("name", [ONE_FILE, "hf:acme/packed", FOLDER, f"{FOLDER}/model.safetensors"])
 def test_commands_fetch_what_they_need(name, env):
     assert sprig("run", name, "-p", FRANCE, "--temperature", 0, env=env).stdout == CASES["capital"]["text"] + "\n"
+
+
+def test_a_repositorys_only_file_is_then_cached_by_its_name_too(env):
+    assert pull("hf:acme/packed", env) == pull(ONE_FILE, env | {"HF_HUB_OFFLINE": "1"})
 
 
 def test_default_cache_folders(env, tmp_path):
@@ -393,3 +397,12 @@ def test_the_2b_comes_with_its_head_if_the_hash_is_right(hub, env):
     done = sprig("pull", "bonsai2-2b", "--no-check", env=env)
     assert done.stdout == f"{model}\n" and list(stored(env)) == [BONSAI_FILE]
     assert "without the draft head kindi-mtp-2b" in done.stderr and "1b5c0c790a594af3" in done.stderr
+
+
+def test_a_split_file_in_hugging_faces_cache_needs_every_part(env):
+    first, second = (f"m-0000{part}-of-00002.gguf" for part in (1, 2))
+    snapshot = fill_hugging_face_cache(env["HF_HOME"] / "hub", {first: b"1", second: b"2"})
+    env |= {"HF_HUB_OFFLINE": "1"}
+    assert pull(f"{FOLDER}/{second}", env) == snapshot / first
+    (snapshot / second).unlink()
+    assert "not cached" in pull_error(f"{FOLDER}/{first}", env)

@@ -111,6 +111,17 @@ static sprig_status write_record(const pull *p, json_t *files, const char *entry
     return status;
 }
 
+/* So that the name which a request led to works offline too. */
+static void record_entry_too(const pull *p, json_t *files, const char *entry)
+{
+    pull direct;
+    char name[2 * HUB_NAME_MAX + sizeof "hf:/"];
+    (void)snprintf(name, sizeof name, "hf:%s%s%s", p->request.repository, entry[0] ? "/" : "", entry);
+    if (strcmp(entry, p->request.file) != 0 && plan_pull(name, &direct, NULL) == SPRIG_OK &&
+        path_make_parents(direct.record, NULL) == SPRIG_OK)
+        (void)write_record(&direct, files, entry, NULL);
+}
+
 static sprig_status take_lock(const pull *p, int *descriptor, sprig_error *err)
 {
     sprig_status status = path_make_parents(p->record, err);
@@ -148,6 +159,7 @@ static sprig_status fetch_listed(const pull *p, json_t *listing, char *path, spr
     if (status == SPRIG_OK && !find_recorded(p, path)) {
         status = download_all(p, files, err);
         if (status == SPRIG_OK) status = write_record(p, files, entry, err);
+        if (status == SPRIG_OK) record_entry_too(p, files, entry);
         path_in_folder(p, entry, path);
     }
     if (lock >= 0) close(lock);

@@ -100,6 +100,18 @@ static bool is_part(const char *name)
     return matches("*-" PART_NUMBER "-of-" PART_NUMBER ".gguf", name);
 }
 
+unsigned part_count(const char *name)
+{
+    return is_part(name) ? (unsigned)strtoul(name + strlen(name) - strlen("00002.gguf"), NULL, 10) : 0;
+}
+
+void rename_part(char *name, unsigned part)
+{
+    char *number = name + strlen(name) - PART_SUFFIX_LENGTH;
+    for (int digit = 4; digit >= 0; digit--, part /= 10)
+        number[digit] = (char)('0' + part % 10);
+}
+
 /* A split GGUF brings all of its parts, whichever was named. */
 static sprig_status choose_file(json_t *listing, const char *name, json_t *chosen, char *entry, sprig_error *err)
 {
@@ -108,15 +120,13 @@ static sprig_status choose_file(json_t *listing, const char *name, json_t *chose
         json_object_set(chosen, name, json_object_get(listing, name));
         return SPRIG_OK;
     }
-    size_t stem = strlen(name) - PART_SUFFIX_LENGTH;
-    unsigned count = (unsigned)strtoul(name + stem + strlen("00001-of-"), NULL, 10) % 100000;
     /* Downwards, so that the first part, which is the one to open, arrives last and stays in `entry`. */
-    for (unsigned part = count; part > 0; part--) {
-        (void)snprintf(entry + stem, HUB_NAME_MAX - stem, "%05u-of-%05u.gguf", part, count);
+    for (unsigned part = part_count(name); part > 0; part--) {
+        rename_part(entry, part);
         if (json_object_set(chosen, entry, json_object_get(listing, entry)) != 0)
             return sprig_fail(err, SPRIG_BAD_FILE, "the repository lacks the part %s", entry);
     }
-    return count ? SPRIG_OK : sprig_fail(err, SPRIG_BAD_FILE, "%s is numbered as one of no parts", name);
+    return part_count(name) ? SPRIG_OK : sprig_fail(err, SPRIG_BAD_FILE, "%s is numbered as one of no parts", name);
 }
 
 /* What follows `folder` in a name, or NULL if the name is outside it. */
@@ -173,9 +183,22 @@ static sprig_status choose_only_file(json_t *listing, const char *folder, json_t
     return sprig_fail(err, SPRIG_INVALID, "the repository has no GGUF, .ninfer or safetensors model");
 }
 
+/* These files are of no use without the rest of their folder. Weights by any other name may be a head. */
+static bool choose_checkpoint_around(json_t *listing, const char *name, json_t *chosen, char *entry)
+{
+    const char *slash = strrchr(name, '/'), *base = slash ? slash + 1 : name;
+    (void)snprintf(entry, HUB_NAME_MAX, "%.*s", slash ? (int)(slash - name) : 0, name);
+    return (matches("model.safetensors*", base) || matches("model-*-of-*.safetensors", base) ||
+            matches("config.json", base)) &&
+           choose_checkpoint(listing, entry, chosen);
+}
+
 sprig_status listing_choose(json_t *listing, const hub_request *request, json_t *chosen, char *entry, sprig_error *err)
 {
-    if (json_object_get(listing, request->file)) return choose_file(listing, request->file, chosen, entry, err);
+    if (json_object_get(listing, request->file))
+        return choose_checkpoint_around(listing, request->file, chosen, entry)
+                   ? SPRIG_OK
+                   : choose_file(listing, request->file, chosen, entry, err);
     memcpy(entry, request->file, HUB_NAME_MAX);
     if (choose_checkpoint(listing, request->file, chosen)) return SPRIG_OK;
     return choose_only_file(listing, request->file, chosen, entry, err);

@@ -19,6 +19,10 @@ typedef struct hub_request {
 /* Whether a name from the hub or the user stays inside the folder that it is joined to. */
 bool name_is_safe(const char *name);
 
+/* How many parts a split GGUF's name says that it has; 0 for any other name. Such a name can be made another part's. */
+unsigned part_count(const char *name);
+void rename_part(char *name, unsigned part);
+
 /* A listing is a JSON object that maps each path to {"bytes": size, "hash": hex}, so that it can be saved as it is.
  * The hash is the file's SHA-256, or else git's SHA-1 of it as a blob. */
 bool listing_add(json_t *listing, const char *name, uint64_t bytes, const char *hash);

@@ -33,5 +33,9 @@ bool snapshot_find(const hub_request *request, char *path)
     if (!hugging_face_snapshot(snapshot, request->repository) ||
         !path_format(path, "%s%s%s", snapshot, request->file[0] ? "/" : "", request->file))
         return false;
+    for (unsigned part = part_count(path); part > 0; part--) {
+        rename_part(path, part);
+        if (path_file_bytes(path) < 0) return false;
+    }
     return path_file_bytes(path) >= 0 || is_whole_checkpoint(path);
 }
