@@ -73,6 +73,8 @@ def tool_calls():
     for reasoning, answer in [("", "a " + CALL), (CALL, "b"), ("r", as_json), (as_json, loose), ("", CALL[:60])]:
         yield spell(compact(TOOLS), reasoning, answer)
     yield spell(compact(TOOLS), "", CALL[:70], "cut short")
+    branches = {"anyOf": [{"$ref": "#/$defs/a"}, {"oneOf": [PARAMETERS, {}]}], "$defs": {"a": {"required": ["x"]}}}
+    yield spell(compact([{"function": FUNCTION | {"parameters": branches}}]), "", CALL)
 
 
 def schema():
