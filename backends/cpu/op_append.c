@@ -55,12 +55,9 @@ static inline void store_as_int8(const sprig_executable *pass, uint8_t *group, s
 static float largest_size(const float *x, size_t count)
 {
     uint32_t largest = 0; /* Sizes are in the order of their bits. */
-    for (size_t i = 0; i < count; i++) {
-        uint32_t bits;
-        memcpy(&bits, &x[i], sizeof bits);
-        largest = max_u32(largest, bits & 0x7fffffff);
-    }
-    return sprig_from_bf16((uint16_t)(largest >> 16));
+    for (size_t i = 0; i < count; i++)
+        largest = max_u32(largest, sprig_float_bits(x[i]) & 0x7fffffff);
+    return sprig_float_from_bits(largest);
 }
 
 /* Rounds `x` to BF16 in place, and then to multiples of the least power of two that KEY_BITS or VALUE_BITS allow. Only
