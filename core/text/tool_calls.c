@@ -24,8 +24,7 @@ struct sprig_calls {
     quoting quoting;
     bool reasoning, failed, ended, cut_short;
     bool in_json, after_call;
-    json_t *parameters; /* The current call's schema. */
-    branch branch;
+    branch branch;   /* Of the current call's schema. */
     json_t *untyped; /* The values so far, if the branch cannot be known before the call ends. Otherwise NULL. */
     size_t member_count;
     /* The current value. */
@@ -34,11 +33,6 @@ struct sprig_calls {
     size_t start;   /* Where it starts in `held`: 1 while the line feed before it is still there. */
     size_t scanned; /* It does not end before this. */
 };
-
-static sprig_string text_of(const json_t *string)
-{
-    return (sprig_string){json_string_value(string), json_string_length(string)};
-}
 
 static void emit(sprig_calls *c, sprig_piece_kind kind, sprig_string text)
 {
@@ -115,8 +109,7 @@ static bool may_call(const sprig_calls *c, sprig_string name)
 
 static void begin_function(sprig_calls *c, sprig_string name, size_t end)
 {
-    c->parameters = json_object_getn(c->schemas, name.data, name.length);
-    if (!find_only_branch(c->parameters, &c->branch)) {
+    if (!find_only_branch(json_object_getn(c->schemas, name.data, name.length), &c->branch)) {
         c->untyped = json_object();
         c->failed |= !c->untyped;
     }
@@ -243,7 +236,7 @@ static void emit_member(sprig_calls *c, sprig_string key, sprig_string text)
 
 static void emit_untyped_members(sprig_calls *c)
 {
-    c->failed |= !choose_branch(c->parameters, c->untyped, &c->branch);
+    c->failed |= !choose_branch(&c->branch, c->untyped);
     for (void *at = json_object_iter(c->untyped); at; at = json_object_iter_next(c->untyped, at)) {
         emit_member(c, (sprig_string){json_object_iter_key(at), json_object_iter_key_len(at)},
                     text_of(json_object_iter_value(at)));

@@ -37,9 +37,8 @@ bool find_only_branch(json_t *parameters, branch *out)
 
 static json_t *read_argument(compiler *c, const branch *b, sprig_string key, json_t *written)
 {
-    sprig_string text = {json_string_value(written), json_string_length(written)};
     size_t steps;
-    sprig_string typed = spell_typed_value(b, key, text, &steps);
+    sprig_string typed = spell_typed_value(b, key, text_of(written), &steps);
     (void)compiler_spend(c, steps);
     if (!typed.data) return json_incref(written);
     return wide_json_load(typed, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
@@ -85,11 +84,10 @@ static void try_choices(search *s, branch *b, size_t settled)
     }
 }
 
-bool choose_branch(json_t *parameters, json_t *texts, branch *out)
+bool choose_branch(branch *b, json_t *texts)
 {
-    find_only_branch(parameters, out);
-    search s = {.judge = {.root = parameters}, .texts = texts, .best = out};
-    branch tried = *out;
+    search s = {.judge = {.root = b->root}, .texts = texts, .best = b};
+    branch tried = *b;
     try_choices(&s, &tried, 0);
     return s.judge.status != SPRIG_NO_MEMORY;
 }

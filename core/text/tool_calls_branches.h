@@ -6,8 +6,8 @@
 
 /* Gives the parts that always apply, and returns whether there are no others. `parameters` may be NULL. */
 bool find_only_branch(json_t *parameters, branch *out);
-/* Gives the first branch that the arguments satisfy, or else the one that most of them do. `texts` has each value as
- * it was written. False when out of memory. */
-bool choose_branch(json_t *parameters, json_t *texts, branch *out);
+/* Extends what find_only_branch gave to the first branch that the arguments satisfy, or else the one that most of them
+ * do. `texts` has each value as it was written. False when out of memory. */
+bool choose_branch(branch *b, json_t *texts);
 
 #endif

@@ -53,9 +53,7 @@ static value_types type_of(const json_t *value)
 static value_types listed_type(schema_walk *walk, const json_t *listed)
 {
     walk->steps++;
-    if (json_is_string(listed))
-        walk->text_is_listed |=
-            strings_equal(walk->text, (sprig_string){json_string_value(listed), json_string_length(listed)});
+    if (json_is_string(listed)) walk->text_is_listed |= strings_equal(walk->text, text_of(listed));
     bool differs = walk->value && json_is_number(listed) && json_number_value(listed) != json_number_value(walk->value);
     return differs ? 0 : type_of(listed);
 }

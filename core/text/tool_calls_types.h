@@ -9,10 +9,15 @@ enum { MOST_PARTS = 128 };
 
 /* The parts of a tool's schema that one call's arguments must satisfy together. */
 typedef struct branch {
-    const json_t *root; /* May be NULL. */
+    json_t *root; /* May be NULL. */
     json_t *parts[MOST_PARTS];
     size_t count;
 } branch;
+
+static inline sprig_string text_of(const json_t *string)
+{
+    return (sprig_string){json_string_value(string), json_string_length(string)};
+}
 
 /* Whether one of the parts has it among its `properties`. */
 bool parameter_is_named(const branch *b, sprig_string key);
