@@ -1,5 +1,7 @@
 sprig_add_test(compare_statistics SOURCES statistics_test.c ${PROJECT_SOURCE_DIR}/tools/sprig/statistics.c)
 target_include_directories(test_compare_statistics PRIVATE ${PROJECT_SOURCE_DIR}/tools/sprig)
+sprig_add_test(compare_arrivals SOURCES arrivals_test.c ${PROJECT_SOURCE_DIR}/tools/sprig/compare/arrivals.c)
+target_include_directories(test_compare_arrivals PRIVATE ${PROJECT_SOURCE_DIR}/tools/sprig)
 
 add_library(hasty_plugin MODULE hasty_plugin.c)
 target_link_libraries(hasty_plugin PRIVATE sprig_headers ${CMAKE_DL_LIBS})

@@ -24,8 +24,8 @@ class Handler(BaseHTTPRequestHandler):
         try:
             for index, part in enumerate(data.split(PAUSE)):
                 time.sleep(0.3 if index else 0)
-                for at in range(0, len(part), 997):
-                    self.wfile.write(part[at : at + 997])
+                for at in range(0, len(part), self.server.write_bytes):
+                    self.wfile.write(part[at : at + self.server.write_bytes])
         except ConnectionError:
             pass
 
@@ -65,7 +65,7 @@ class MockServer(ThreadingHTTPServer):
         self.steps, self.log, self.rates = steps, log, itertools.cycle(rates)
         self.key, self.raw, self.stalls, self.refused = None, None, False, set()
         self.has_timings, self.has_usage, self.prompt_tokens = True, True, None
-        self.ends_late = False
+        self.ends_late, self.write_bytes = False, 997
         vars(self).update(settings)
         self.url = f"http://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()

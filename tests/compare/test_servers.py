@@ -110,6 +110,15 @@ def test_the_time_of_tokens_without_text_counts(serve):
     assert report("compare", serve().url, quiet.url, *BRIEF, "--repeat", 1)["b"]["decode_tps"] < 500
 
 
+def test_a_stream_that_comes_in_one_burst_is_not_timed(serve):
+    buffered = serve(has_timings=False, write_bytes=1 << 20)
+    result = report("compare", serve(write_bytes=1 << 20).url, buffered.url, *BRIEF)
+    assert result["b"]["prefill_tps"] is result["b"]["decode_tps"] is result["winner"] is None
+    assert result["a"]["decode_tps"] == 100 and result["b"]["first_token_seconds"] > 0
+    (warning,) = [note for note in result["notes"] if note.startswith("warning")]
+    assert "B has replies that came in a burst" in warning and "B's speed is not known" in result["verdict"]
+
+
 def test_depth_is_found_from_the_servers_counts(serve):
     result = report("compare", serve().url, serve().url, *BRIEF, "--depth", "512,8K", "--repeat", 1)
     assert [0 <= row["depth"] - row["a"]["context"] <= 8 for row in result["rows"]] == [True, True]

@@ -88,7 +88,7 @@ typedef struct exchange {
     bool streamed;
     buffer pending; /* A stream's unfinished line, or else the answer so far. */
     size_t received, events;
-    double start;
+    double start, read_at;
     endpoint_event_fn on_event;
     void *user;
     sprig_status status;
@@ -107,7 +107,7 @@ static const char *complaint(const json_t *answer)
 
 static sprig_status deliver(exchange *x, sprig_string text)
 {
-    double seconds = monotonic_seconds() - x->start;
+    double seconds = x->read_at - x->start;
     double connecting = 0;
     curl_easy_getinfo(x->endpoint->curl, CURLINFO_PRETRANSFER_TIME, &connecting);
     json_error_t why;
@@ -141,6 +141,7 @@ static size_t receive(char *data, size_t size, size_t count, void *user)
 {
     exchange *x = user;
     size_t length = size * count;
+    x->read_at = monotonic_seconds(); /* Once for all of its events, or parsing them would look like decoding. */
     curl_easy_getinfo(x->endpoint->curl, CURLINFO_RESPONSE_CODE, &x->endpoint->code);
     x->received += length;
     if (x->received > MOST_ANSWER_BYTES || x->pending.length > MOST_PENDING_BYTES ||

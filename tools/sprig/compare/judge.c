@@ -119,6 +119,12 @@ static void note_devices(comparison *c)
 /* The side that decodes clearly faster at some depth and slower at none, or NO_SIDE. */
 static int describe_speed(const comparison *c, sprig_error *words)
 {
+    /* Its other replies may be bursts too, spread too wide to be known for one. */
+    for (const side *s = c->sides; s < c->sides + SIDES; s++) {
+        if (!s->sent_a_burst) continue;
+        sprig_error_set(words, "%s's speed is not known, as its stream came in bursts", s->name);
+        return NO_SIDE;
+    }
     double least[SIDES] = {INFINITY, INFINITY}, most[SIDES] = {0, 0};
     uint32_t ahead[SIDES] = {0, 0};
     for (const depth_row *row = c->rows; row < c->rows + c->row_count; row++) {

@@ -224,8 +224,8 @@ sprig_status local_time(side *s, const batch *b, uint32_t index, timing *out, in
     sprig_status status = run_job(s, &request, &job, err);
     if (status == SPRIG_OK) {
         const sprig_result *r = sprig_job_result(job);
-        *out = (timing){request.prompt_count, r->cached_tokens,   r->token_count,    r->drafted,
-                        r->accepted,          r->prefill_seconds, r->decode_seconds, r->prefill_seconds};
+        *out = (timing){request.prompt_count, r->cached_tokens,  r->token_count,     r->drafted, r->accepted,
+                        r->prefill_seconds,   r->decode_seconds, r->prefill_seconds, false};
         memcpy(tokens, r->tokens, r->token_count * sizeof *tokens);
         if (r->drafting_stopped)
             notes_add(s->notes, SPRIG_LOG_WARNING, "%s did not draft all of its replies: %s", s->name,

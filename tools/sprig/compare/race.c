@@ -5,18 +5,21 @@
 #include <time.h>
 
 typedef struct totals {
-    double prompt_tokens, prefill_seconds, first_token_seconds, cold_prompts, tokens, decode_seconds;
+    double prompt_tokens, prefill_seconds, first_token_seconds, cold_prompts, tokens, decode_seconds, bursts;
 } totals;
 
 static void add_reply(totals *sum, scorecard *card, const timing *t, bool meant_cold)
 {
     if (meant_cold && 2 * t->cached_tokens <= t->prompt_tokens) {
-        sum->prompt_tokens += t->prompt_tokens - t->cached_tokens;
-        sum->prefill_seconds += t->prefill_seconds;
+        if (!t->in_burst) {
+            sum->prompt_tokens += t->prompt_tokens - t->cached_tokens;
+            sum->prefill_seconds += t->prefill_seconds;
+        }
         sum->first_token_seconds += t->first_token_seconds;
         sum->cold_prompts++;
     }
-    if (t->tokens > 1 && t->decode_seconds > 0) {
+    sum->bursts += t->in_burst;
+    if (!t->in_burst && t->tokens > 1 && t->decode_seconds > 0) {
         sum->tokens += t->tokens - 1;
         sum->decode_seconds += t->decode_seconds;
     }
@@ -59,7 +62,15 @@ static sprig_status visit(comparison *c, depth_row *row, uint32_t index, uint32_
     if (!sum.cold_prompts)
         notes_add(c->notes, SPRIG_LOG_INFO,
                   "%s had most of each prompt cached in some rounds; their prefill is left out", s->name);
-    if (!sum.tokens) notes_add(c->notes, SPRIG_LOG_WARNING, "%s's replies were too short to time", s->name);
+    if (sum.bursts) {
+        s->sent_a_burst = true;
+        notes_add(c->notes, SPRIG_LOG_WARNING,
+                  "%s has replies that came in a burst and without `timings`, so they could not be timed; "
+                  "does a proxy buffer its stream?",
+                  s->name);
+    } else if (!sum.tokens) {
+        notes_add(c->notes, SPRIG_LOG_WARNING, "%s's replies were too short to time", s->name);
+    }
     return SPRIG_OK;
 }
 

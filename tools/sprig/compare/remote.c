@@ -1,5 +1,6 @@
 #include "remote.h"
 
+#include "arrivals.h"
 #include "endpoint.h"
 #include "notes.h"
 
@@ -25,8 +26,8 @@ struct remote {
 typedef struct completion {
     transcript *transcript; /* Or NULL. */
     json_t *timings, *usage;
-    uint32_t pieces;
-    double first_seconds, last_seconds, finish_seconds;
+    arrivals text;
+    double finish_seconds;
     bool finished;
 } completion;
 
@@ -85,8 +86,7 @@ static sprig_status read_chunk(void *user, json_t *chunk, double seconds, sprig_
     for (size_t i = 0; i < sizeof text_fields / sizeof *text_fields; i++) {
         const json_t *text = json_object_get(json_object_get(choice, "delta"), text_fields[i]);
         if (!json_string_length(text)) continue;
-        if (!c->pieces++) c->first_seconds = seconds;
-        c->last_seconds = seconds;
+        arrivals_add(&c->text, seconds);
         if (c->transcript && !buffer_append(&c->transcript->text, json_string_value(text), json_string_length(text)))
             return sprig_fail(err, SPRIG_NO_MEMORY, "out of memory");
     }
@@ -103,11 +103,11 @@ static uint32_t count_in(const json_t *object, const char *key, uint32_t otherwi
 
 static timing timing_of(side *s, const completion *c, bool timed)
 {
-    timing t = {.first_token_seconds = c->first_seconds};
+    timing t = {.first_token_seconds = c->text.first_seconds};
     t.cached_tokens = count_in(json_object_get(c->usage, "prompt_tokens_details"), "cached_tokens", 0);
     t.cached_tokens = count_in(c->timings, "cache_n", t.cached_tokens);
     t.prompt_tokens = count_in(c->usage, "prompt_tokens", t.cached_tokens + count_in(c->timings, "prompt_n", 0));
-    t.tokens = count_in(c->timings, "predicted_n", count_in(c->usage, "completion_tokens", c->pieces));
+    t.tokens = count_in(c->timings, "predicted_n", count_in(c->usage, "completion_tokens", c->text.pieces));
     t.drafted = count_in(c->timings, "draft_n", 0);
     t.accepted = count_in(c->timings, "draft_n_accepted", 0);
     s->reports_drafts |= t.drafted > 0;
@@ -115,9 +115,11 @@ static timing timing_of(side *s, const completion *c, bool timed)
     t.decode_seconds = json_number_value(json_object_get(c->timings, "predicted_ms")) / 1000;
     if (!timed || (t.prefill_seconds > 0 && (t.decode_seconds > 0 || t.tokens < 2))) return t;
 
-    t.prefill_seconds = c->first_seconds;
+    t.prefill_seconds = c->text.first_seconds;
     /* `usage` also counts tokens that have no text, such as those past an ignored end of turn. */
-    t.decode_seconds = (t.tokens > c->pieces ? c->finish_seconds : c->last_seconds) - c->first_seconds;
+    double end_seconds = t.tokens > c->text.pieces ? c->finish_seconds : c->text.last_seconds;
+    t.decode_seconds = end_seconds - c->text.first_seconds;
+    t.in_burst = t.tokens > 1 && arrivals_are_a_burst(&c->text, end_seconds);
     notes_add(s->notes, SPRIG_LOG_INFO,
               "%s sends no `timings`: its speed is by this machine's clock, and its acceptance is unknown", s->name);
     if (!c->usage)

@@ -20,6 +20,7 @@ typedef struct batch {
 typedef struct timing {
     uint32_t prompt_tokens, cached_tokens, tokens, drafted, accepted;
     double prefill_seconds, decode_seconds, first_token_seconds;
+    bool in_burst; /* Its stream came all at once, so the prefill and decode seconds mean nothing. */
 } timing;
 
 /* Tokens are told apart by their bytes, since servers give no ids. A control token has none. */
@@ -49,7 +50,7 @@ typedef struct side {
     json_t *notes;
     remote *remote; /* NULL for a local side. */
     short_text model;
-    bool reports_drafts;
+    bool reports_drafts, sent_a_burst;
 
     /* The rest is for a local side. */
     session session;
