@@ -119,6 +119,11 @@ def test_a_stream_that_comes_in_one_burst_is_not_timed(serve):
     assert "B has replies that came in a burst" in warning and "B's speed is not known" in result["verdict"]
 
 
+def test_a_round_without_a_sample_says_so(serve):
+    done = sprig("compare", serve().url, serve(steps()[:1]).url, *BRIEF, "--repeat", 1)
+    assert "A decodes 100.0 tokens/s, and B could not be timed" in done.stderr and "too short" in done.stderr
+
+
 def test_depth_is_found_from_the_servers_counts(serve):
     result = report("compare", serve().url, serve().url, *BRIEF, "--depth", "512,8K", "--repeat", 1)
     assert [0 <= row["depth"] - row["a"]["context"] <= 8 for row in result["rows"]] == [True, True]

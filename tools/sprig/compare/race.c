@@ -2,6 +2,7 @@
 #include "comparison.h"
 #include "notes.h"
 
+#include <math.h>
 #include <time.h>
 
 typedef struct totals {
@@ -99,13 +100,21 @@ static sprig_status race_round(comparison *c, depth_row *row, uint32_t round, sp
     return status;
 }
 
+static short_text decode_progress(const scorecard *card, uint32_t round)
+{
+    short_text words = {"could not be timed"};
+    if (isfinite(card->decode[round]))
+        (void)snprintf(words.text, sizeof words.text, "decodes %.1f tokens/s", card->decode[round]);
+    return words;
+}
+
 sprig_status race_row(comparison *c, depth_row *row, sprig_error *err)
 {
     for (uint32_t round = 0; round < c->rounds; round++) {
         sprig_status status = race_round(c, row, round, err);
         if (status != SPRIG_OK) return status;
-        fprintf(stderr, "context %s, round %u of %u: A decodes %.1f tokens/s, and B %.1f\n", row_label(row).text,
-                round + 1, c->rounds, row->cards[0].decode[round], row->cards[1].decode[round]);
+        fprintf(stderr, "context %s, round %u of %u: A %s, and B %s\n", row_label(row).text, round + 1, c->rounds,
+                decode_progress(&row->cards[0], round).text, decode_progress(&row->cards[1], round).text);
     }
     return SPRIG_OK;
 }
