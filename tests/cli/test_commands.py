@@ -209,6 +209,14 @@ def test_bench(depth, backend):
     assert "warning" not in done.stderr, "exactly the first `depth` tokens must come from the cache"
 
 
+DRAFTED_BENCH = ["bench", TINY / "tiny-PQ2_0-MTP-Q8_0.gguf", "--prompt-tokens", 20, "--draft-tokens", 2, "--threads", 1]
+
+
+def test_bench_warns_once_that_drafting_stopped():
+    done = sprig(*DRAFTED_BENCH, "--new-tokens", 8, "--repeat", 2, "--set", "drafter.cutoff=22")
+    assert done.stderr.count("warning: the benchmark did not draft all of its replies: they pass drafter.cutoff") == 1
+
+
 def test_bench_needs_no_tokenizer_and_enough_context(tmp_path):
     for name in ("config.json", "model.safetensors"):
         (tmp_path / name).write_bytes((TINY / "mlx-4bit" / name).read_bytes())

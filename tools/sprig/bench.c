@@ -24,6 +24,7 @@ typedef struct benchmark {
     int32_t *prompt; /* depth + prompt_tokens */
     double prefill[MOST_REPEATS], decode[MOST_REPEATS];
     uint64_t drafted, accepted;
+    const char *warning; /* Or NULL. */
     double stream_rate;
     uint64_t peak_bytes, bytes_per_token;
     char backend[64], device[128], drafter[256];
@@ -67,6 +68,7 @@ static sprig_status time_run(session *s, benchmark *b, uint32_t run, sprig_error
         b->decode[run - 1] = decode_rate(result);
         b->drafted += result->drafted;
         b->accepted += result->accepted;
+        if (!b->warning) b->warning = drafting_warning(result);
         fprintf(stderr, "run %u of %u: prefill %.1f, decode %.1f tokens/s\n", run, b->repeats, b->prefill[run - 1],
                 b->decode[run - 1]);
     }
@@ -86,6 +88,7 @@ static sprig_status measure(session *s, benchmark *b, sprig_error *err)
     for (uint32_t run = 0; status == SPRIG_OK && run <= b->repeats; run++)
         status = time_run(s, b, run, err);
     free(b->prompt);
+    if (status == SPRIG_OK && b->warning) fprintf(stderr, "warning: the benchmark %s\n", b->warning);
     struct rusage usage;
     if (getrusage(RUSAGE_SELF, &usage) == 0) b->peak_bytes = (uint64_t)usage.ru_maxrss * 1024;
     return status;

@@ -174,6 +174,14 @@ double decode_rate(const sprig_result *result)
                                                                  : 0;
 }
 
+const char *drafting_warning(const sprig_result *result)
+{
+    if (!result->drafting_stopped) return NULL;
+    return result->drafting_stopped == SPRIG_DRAFTING_CUT_OFF
+               ? "did not draft all of its replies: they pass drafter.cutoff"
+               : "did not draft all of its replies: the drafter failed";
+}
+
 void generation_print_figures(const session *s, const generation *g)
 {
     const sprig_result *result = sprig_job_result(g->job);

@@ -40,5 +40,7 @@ void generation_print_figures(const session *s, const generation *g);
 /* In tokens a second; 0 if there were none. */
 double prefill_rate(const sprig_result *result, uint32_t prompt_count);
 double decode_rate(const sprig_result *result);
+/* A warning about timed replies, to follow the name of what gave them. NULL if drafting did not stop. */
+const char *drafting_warning(const sprig_result *result);
 
 #endif

@@ -227,10 +227,8 @@ sprig_status local_time(side *s, const batch *b, uint32_t index, timing *out, in
         *out = (timing){request.prompt_count, r->cached_tokens,  r->token_count,     r->drafted, r->accepted,
                         r->prefill_seconds,   r->decode_seconds, r->prefill_seconds, false};
         memcpy(tokens, r->tokens, r->token_count * sizeof *tokens);
-        if (r->drafting_stopped)
-            notes_add(s->notes, SPRIG_LOG_WARNING, "%s did not draft all of its replies: %s", s->name,
-                      r->drafting_stopped == SPRIG_DRAFTING_CUT_OFF ? "they pass drafter.cutoff"
-                                                                    : "the drafter failed");
+        const char *warning = drafting_warning(r);
+        if (warning) notes_add(s->notes, SPRIG_LOG_WARNING, "%s %s", s->name, warning);
     }
     sprig_job_close(job);
     return status;
