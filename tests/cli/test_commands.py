@@ -217,6 +217,15 @@ def test_bench_warns_once_that_drafting_stopped():
     assert done.stderr.count("warning: the benchmark did not draft all of its replies: they pass drafter.cutoff") == 1
 
 
+def test_bench_counts_the_weights_once_a_pass():
+    done = sprig(*DRAFTED_BENCH, "--new-tokens", 32, "--repeat", 1)
+    found = re.search(r"(?s)decode +(\S+) .* (\S+) MB a pass of (\S+) tokens, so (\S+) GB/s", done.stdout)
+    decode, megabytes, tokens, rate = map(float, found.groups())
+    assert tokens > 1.5 and "warning" not in done.stderr
+    expected = decode / tokens * megabytes / 1000
+    assert abs(rate - expected) <= 0.05 + 0.05 * expected, "by more than the rounding of what is printed"
+
+
 def test_bench_needs_no_tokenizer_and_enough_context(tmp_path):
     for name in ("config.json", "model.safetensors"):
         (tmp_path / name).write_bytes((TINY / "mlx-4bit" / name).read_bytes())

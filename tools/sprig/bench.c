@@ -23,7 +23,7 @@ typedef struct benchmark {
     uint32_t prompt_tokens, new_tokens, depth, repeats;
     int32_t *prompt; /* depth + prompt_tokens */
     double prefill[MOST_REPEATS], decode[MOST_REPEATS];
-    uint64_t drafted, accepted;
+    uint64_t drafted, accepted, decoded, passes;
     const char *warning; /* Or NULL. */
     double stream_rate;
     uint64_t peak_bytes, bytes_per_token;
@@ -68,6 +68,8 @@ static sprig_status time_run(session *s, benchmark *b, uint32_t run, sprig_error
         b->decode[run - 1] = decode_rate(result);
         b->drafted += result->drafted;
         b->accepted += result->accepted;
+        b->decoded += result->token_count - 1;
+        b->passes += result->rounds;
         if (!b->warning) b->warning = drafting_warning(result);
         fprintf(stderr, "run %u of %u: prefill %.1f, decode %.1f tokens/s\n", run, b->repeats, b->prefill[run - 1],
                 b->decode[run - 1]);
@@ -145,13 +147,20 @@ static sprig_status print_figures(const session *s, benchmark *b, bool as_json, 
             "peak_bytes", (json_int_t)b->peak_bytes), err);
         // clang-format on
     }
-    double read_rate = decode * (double)b->bytes_per_token;
+    /* A pass reads the weights once, however many drafts it accepts. */
+    double tokens_a_pass = b->accepted ? (double)b->decoded / (double)b->passes : 1;
+    double read_rate = decode / tokens_a_pass * (double)b->bytes_per_token;
     printf("model     %s\ndevice    %s: %s\n", s->path, b->backend, b->device);
     printf("prefill   %.1f tokens/s over %u tokens, from depth %u\n", prefill, b->prompt_tokens, b->depth);
     printf("decode    %.1f tokens/s over %u tokens\n", decode, b->new_tokens);
     if (b->drafted)
         printf("drafter   %s, %.0f%% accepted\n", b->drafter, 100 * (double)b->accepted / (double)b->drafted);
-    printf("weights   %s a token, so %.1f GB/s", format_bytes(b->bytes_per_token).text, read_rate / 1e9);
+    printf("weights   %s a ", format_bytes(b->bytes_per_token).text);
+    if (b->accepted)
+        printf("pass of %.2f tokens", tokens_a_pass);
+    else
+        printf("token");
+    printf(", so %.1f GB/s", read_rate / 1e9);
     if (b->stream_rate > 0)
         printf(": %.0f%% of the device's %.1f GB/s", 100 * read_rate / b->stream_rate, b->stream_rate / 1e9);
     putchar('\n');
