@@ -5,6 +5,10 @@ install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs ${PROJECT_SOURCE_DIR}/examples DEST
 install(FILES ${PROJECT_SOURCE_DIR}/drafters/lookup/lookup.c DESTINATION share/doc/sprig/examples/drafter)
 install(FILES ${PROJECT_SOURCE_DIR}/README.md DESTINATION share/doc/sprig)
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION share/doc/sprig RENAME copyright)
+# The manual links to these two by their places in the source tree.
+file(CREATE_LINK copyright ${CMAKE_CURRENT_BINARY_DIR}/LICENSE SYMBOLIC)
+file(CREATE_LINK ../../sprig/configs ${CMAKE_CURRENT_BINARY_DIR}/configs SYMBOLIC)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/LICENSE ${CMAKE_CURRENT_BINARY_DIR}/configs DESTINATION share/doc/sprig)
 foreach(program sprig ninfer-serve)
     install(FILES completion.bash DESTINATION share/bash-completion/completions RENAME ${program})
 endforeach()

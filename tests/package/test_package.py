@@ -65,6 +65,12 @@ def test_no_file_leads_back_to_the_checkout(prefix):
         assert not any(bytes(path) in (prefix / name).read_bytes() for path in (BUILD, ROOT / "core")), name
 
 
+def test_the_manuals_links_stay_in_the_installation(prefix):
+    pages = list((prefix / "share/doc/sprig").rglob("*.md"))
+    links = [page.parent / link for page in pages for link in re.findall(r"\]\(([^)#:\s]+)[)#]", page.read_text())]
+    assert links and [link for link in links if not (link.exists() and link.resolve().is_relative_to(prefix))] == []
+
+
 def assert_works_from(stranger):
     for plugin in json.loads(stranger.shell("sprig plugins --json"))["plugins"]:
         assert Path(plugin["path"]).resolve() == stranger.prefix / "lib" / "sprig" / f"{plugin['name']}.so"
