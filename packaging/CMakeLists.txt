@@ -37,6 +37,10 @@ write_basic_package_version_file(SprigConfigVersion.cmake COMPATIBILITY AnyNewer
 install(EXPORT Sprig NAMESPACE Sprig:: FILE SprigConfig.cmake DESTINATION lib/cmake/Sprig)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/SprigConfigVersion.cmake DESTINATION lib/cmake/Sprig)
 
+# After every other rule, so that the list is whole.
+install(PROGRAMS uninstall DESTINATION share/sprig)
+install(SCRIPT list-files.cmake)
+
 set(CPACK_GENERATOR DEB TGZ)
 set(CPACK_PACKAGE_FILE_NAME sprig-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
 set(CPACK_PACKAGE_DIRECTORY ${PROJECT_BINARY_DIR}/packages)

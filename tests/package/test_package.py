@@ -106,6 +106,31 @@ def test_cmake_installs_the_same(prefix, tmp_path):
     assert files_in(tmp_path) == files_in(prefix)
 
 
+@pytest.mark.parametrize("source", ["cmake", "tarball"])
+def test_uninstall_removes_its_own_files_and_no_others(source, prefix, tmp_path):
+    mine = tmp_path / "my sprig"
+    if source == "cmake":
+        output("cmake", "--install", BUILD, "--prefix", mine)
+    else:
+        shutil.copytree(prefix, mine, symlinks=True)
+    others = {"my", "my sprig/bin/other", "my sprig/lib/sprig/added.so", "my sprig/share/sprig/configs/added.yaml"}
+    for name in others:
+        (tmp_path / name).touch()
+    script = mine / "share/sprig/uninstall"
+    assert subprocess.run([script, "--help"], capture_output=True).returncode == 1
+    output(script)
+    assert files_in(tmp_path) == others and not (mine / "share/doc/sprig").exists()
+    assert (prefix / "bin/sprig").exists()
+
+
+def test_uninstall_leaves_a_package_to_apt(prefix, tmp_path):
+    mine = shutil.copytree(prefix, tmp_path / "usr", symlinks=True)
+    (tmp_path / "dpkg-query").symlink_to(shutil.which("true"))
+    env = {"PATH": f"{tmp_path}:/usr/bin:/bin"}
+    done = subprocess.run([mine / "share/sprig/uninstall"], env=env, capture_output=True, text=True)
+    assert done.returncode == 1 and "apt remove" in done.stderr and files_in(mine) == files_in(prefix)
+
+
 @pytest.mark.parametrize("page", ["embedding", "writing_a_drafter", "writing_a_backend", "writing_a_format"])
 def test_the_manuals_examples(page, stranger):
     getattr(installed, f"follow_{page}")(stranger)
