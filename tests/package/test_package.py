@@ -168,3 +168,24 @@ def test_completion(line, offered, stranger):
         _sprig "${{COMP_WORDS[0]}}" "${{COMP_WORDS[-1]}}" "${{COMP_WORDS[-2]}}"; echo "${{COMPREPLY[@]}}" """
     file = stranger.prefix / "share/bash-completion/completions" / line.split()[0]
     assert set(stranger.shell(script, FILE=file).split()) == offered
+
+
+def test_completion_at_a_prompt(stranger):
+    """Through readline, which splits words at "=" and ":", and marks folders."""
+    lines = {
+        "sprig ben": "sprig bench ",
+        "sprig run --backend cp": "sprig run --backend cpu ",
+        "sprig run --backend=cp": "sprig run --backend=cpu ",
+        "sprig compare cp": "sprig compare cpu ",
+        "sprig compare -n 8 http://host:80 loo": "sprig compare -n 8 http://host:80 lookup ",
+        "sprig compare none mtp mod": "sprig compare none mtp model.gguf ",
+        "sprig run my": "sprig run my\\ models/",
+    }
+    script = """mkdir bench cpu 'my models'
+        printf %s "$KEYS" | setsid --wait bash --norc -i 2>/dev/null"""
+    # Ctrl-T prints the line, and Ctrl-U clears it.
+    keys = """source "$FILE"; bind -x '"\\C-t": echo "[$READLINE_LINE]"'\n"""
+    keys += "".join(f"{line}\t\x14\x15" for line in lines) + "exit 0\n"
+    file = stranger.prefix / "share/bash-completion/completions/sprig"
+    said = stranger.shell(script, KEYS=keys, FILE=file, TERM="dumb", INPUTRC="/dev/null")
+    assert re.findall(r"\[(sprig .*)\]", said) == list(lines.values())
