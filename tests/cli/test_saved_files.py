@@ -63,6 +63,13 @@ def test_typed_messages(name, tmp_path):
     assert_asks("--messages", save(tmp_path, TYPED[name], line_end="\r"))
 
 
+def test_messages_with_a_wide_integer_and_half_a_pair(tmp_path):
+    calls = [{"function": {"name": "f", "arguments": {"id": 2**64 - 1}}}]
+    text = json.dumps([{"role": "user", "content": "Cut \ud83d"}, {"role": "assistant", "tool_calls": calls}])
+    rendered = prompt("--messages", save(tmp_path, text))
+    assert "Cut \ufffd<|im_end|>" in rendered and f"<parameter=id>\n{2**64 - 1}\n" in rendered
+
+
 def test_typed_schema(tmp_path):
     schema = save(tmp_path, '// Only one.\n{"enum": ["a//b",],}', "utf-16", "\r\n")
     assert json.loads(report("run", MODEL, "-p", "Hi", "--json-schema", schema)["text"]) == "a//b"

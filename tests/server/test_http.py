@@ -49,7 +49,7 @@ def test_a_full_disk_leaves_whole_lines_in_the_log(tmp_path):
 
 
 def test_no_log_quotes_a_malformed_body(tmp_path):
-    log, bodies = tmp_path / "requests.jsonl", [b'{"a": "my pin\n"}', b'{"a" "my pin"}', b'{"a": "my pin\\uD800"}']
+    log, bodies = tmp_path / "requests.jsonl", [b'{"a": "my pin\n"}', b'{"a" "my pin"}', b'{"a": "my pin\\uD8"}']
     with Server("--request-log-jsonl", log) as server:
         for body in bodies:
             assert "at byte" in server.json(CHAT, body, status=400)["error"]["message"]
@@ -117,11 +117,25 @@ def test_paths_and_methods(server):
         (b"[" * 5000, "more than 100 deep"),
         (b"[" + b"0," * (1 << 20) + b"0]", "more than 1048576 values"),
         (b"{}", "'messages' is required"),
+        (b"9" * 20, "must be a JSON object"),
+        (b"[0" + b"9" * 20 + b"]", "not JSON"),
+        (b"[" + b"9" * 20 + b", x]", "at byte 24"),
+        (json.dumps([2**64] * (2**16 + 1)).encode(), "too big integer"),
+        (b'["\\ud83', "not JSON"),
     ],
-    ids=range(6),
+    ids=range(11),
 )
 def test_malformed_bodies(body, words, server):
     assert words in server.json(CHAT, body, status=400)["error"]["message"]
+
+
+def test_wide_integers_come_back_as_they_were_sent(server):
+    schema = {"type": "object", "examples": [2**64 + 1, -(10**40), {"\uffff": "7"}, '{"\uffff":"' + "9" * 20 + '"}']}
+    tools = [{"type": "function", "name": "f", "parameters": schema}]
+    made = server.json("/v1/responses", {"input": FRANCE, "tools": tools, "max_output_tokens": 1})
+    for response in (made, server.json(f"/v1/responses/{made['id']}")):
+        assert response["tools"][0]["parameters"] == schema
+    assert server.chat(FRANCE, max_tokens=2**64)["choices"][0]["finish_reason"] == "stop"
 
 
 @pytest.mark.parametrize(

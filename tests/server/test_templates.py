@@ -109,6 +109,17 @@ def test_wide_integers_in_arguments_keep_their_digits(ending, templated):
     assert str(2**64 - 1) in prompt(templated, [user("One"), {"role": "assistant", "tool_calls": [call]}])
 
 
+def test_wide_integers_and_half_pairs_reach_the_prompt(templated):
+    def rendered(text, as_text):
+        arguments = {"ids": [2**63, -(2**63) - 1, 10**30 + 1], "note": text}
+        call = {"function": {"name": "get_weather", "arguments": json.dumps(arguments) if as_text else arguments}}
+        return prompt(templated, [user(text), {"role": "assistant", "tool_calls": [call]}])
+
+    cut, mended = "\ude00 😀 \\ud83d \ud83d\ud83d", "\ufffd 😀 \\ud83d \ufffd\ufffd"
+    assert rendered(cut, False) == rendered(cut, True) == rendered(mended, False) != rendered(cut[1:], False)
+    assert f"[{2**63}, {-(2**63) - 1}, {10**30 + 1}]" in rendered(cut, False)
+
+
 def test_markers_in_messages_stay_text(templated):
     def markers(text):
         messages = [{"role": role, "content": text} for role in ("system", "user", "assistant", "tool", "user")]

@@ -4,12 +4,8 @@
 
 #include "fields.h"
 
-typedef struct call_arguments {
-    json_t *object;     /* The caller's. NULL if no ending makes the text an object. */
-    const char *ending; /* What the text lacked. */
-} call_arguments;
-
-call_arguments call_arguments_parse(failure *f, sprig_string text);
+/* The object is the caller's. NULL if no ending makes the text one. */
+json_t *call_arguments_parse(failure *f, sprig_string text);
 /* Only the members whose values are whole. */
 json_t *call_arguments_finished(failure *f, sprig_string text);
 

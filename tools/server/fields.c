@@ -1,5 +1,7 @@
 #include "fields.h"
 
+#include "../common/client_json.h"
+
 #include <math.h>
 
 bool failure_begin(failure *f, unsigned status, const char *code, const char *param)
@@ -31,7 +33,7 @@ json_t *field(const json_t *object, const char *key)
 json_t *field_of(failure *f, const json_t *object, const char *key, json_type type)
 {
     json_t *value = field(object, key);
-    if (!value || json_typeof(value) == type) return value;
+    if (!value || (type == JSON_OBJECT ? client_json_is_object(value) : json_typeof(value) == type)) return value;
     refuse(f, key, "'%s' must be %s", key,
            type == JSON_STRING  ? "a string"
            : type == JSON_ARRAY ? "an array"
@@ -61,8 +63,8 @@ bool field_flag(failure *f, const json_t *object, const char *key, bool otherwis
 double field_number(failure *f, const json_t *object, const char *key, double least, double most, double otherwise)
 {
     const json_t *value = field(object, key);
-    double number = json_number_value(value);
-    if (json_is_number(value) && number >= least && number <= most) return number;
+    double number = client_json_number(value);
+    if (number >= least && number <= most) return number;
     if (value) refuse(f, key, "'%s' must be a number from %g to %g", key, least, most);
     return otherwise;
 }
@@ -70,9 +72,8 @@ double field_number(failure *f, const json_t *object, const char *key, double le
 int64_t field_count(failure *f, const json_t *object, const char *key, double most, int64_t otherwise)
 {
     const json_t *value = field(object, key);
-    double number = json_number_value(value);
-    if (json_is_number(value) && number >= 0 && number <= most && number == floor(number))
-        return (int64_t)fmin(number, INT32_MAX);
+    double number = client_json_number(value);
+    if (number >= 0 && number <= most && number == floor(number)) return (int64_t)fmin(number, INT32_MAX);
     if (value && isinf(most)) refuse(f, key, "'%s' must be a whole number, and not negative", key);
     if (value) refuse(f, key, "'%s' must be a whole number from 0 to %g", key, most);
     return otherwise;
@@ -123,12 +124,7 @@ void append(failure *f, buffer *to, sprig_string text)
     if (!buffer_append(to, text.data, text.length)) fail_for_memory(f);
 }
 
-static int append_dumped(const char *data, size_t length, void *to)
-{
-    return buffer_append(to, data, length) ? 0 : -1;
-}
-
 void append_json(failure *f, buffer *to, const json_t *value)
 {
-    if (json_dump_callback(value, append_dumped, to, JSON_COMPACT | JSON_ENCODE_ANY) != 0) fail_for_memory(f);
+    if (!client_json_append(to, value)) fail_for_memory(f);
 }

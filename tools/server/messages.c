@@ -1,4 +1,5 @@
 /* From messages as clients send them to messages as templates take them. */
+#include "../common/client_json.h"
 #include "call_arguments.h"
 #include "model.h"
 
@@ -78,20 +79,15 @@ static void fold_reasoning(failure *f, const model *m, json_t *out, const json_t
     put(f, out, "content", json_stringn(answer, (size_t)(content.data + content.length - answer)));
 }
 
-/* A call that a token limit cut short comes back as it was sent, without its last quote and brace. Text stays text,
- * since the template's own parser keeps the digits of integers that are too wide for Jansson. */
+/* A call that a token limit cut short comes back as it was sent, without its last quote and brace. */
 static json_t *whole_arguments(failure *f, const json_t *given)
 {
-    if (json_is_object(given)) return json_incref((json_t *)given);
+    if (client_json_is_object(given)) return json_incref((json_t *)given);
     sprig_string text = text_of(given);
     if (!given || (json_is_string(given) && strspn(text.data, " \t\r\n") == text.length)) return json_object();
-    call_arguments parsed = call_arguments_parse(f, text);
-    if (!parsed.object) {
-        refuse(f, "messages", "a tool call's arguments must be a JSON object");
-        return NULL;
-    }
-    json_decref(parsed.object);
-    return json_pack("s%+", text.data, text.length, parsed.ending);
+    json_t *object = call_arguments_parse(f, text);
+    if (!object) refuse(f, "messages", "a tool call's arguments must be a JSON object");
+    return object;
 }
 
 static void copy_calls(failure *f, json_t *out, const json_t *given)

@@ -18,7 +18,7 @@ static bool is_custom(const exchange *x, const block *b)
 /* Its one argument, whatever the model called it. */
 static json_t *custom_input(failure *f, const block *b)
 {
-    json_t *given = call_arguments_parse(f, buffer_view(&b->text)).object, *input = field(given, "input");
+    json_t *given = call_arguments_parse(f, buffer_view(&b->text)), *input = field(given, "input");
     input = json_text(text_of(input ? input : json_object_iter_value(json_object_iter(given))));
     json_decref(given);
     return input;

@@ -1,5 +1,6 @@
 #include "generate.h"
 
+#include "../common/client_json.h"
 #include "../common/console.h"
 #include "../common/environment.h"
 
@@ -50,11 +51,13 @@ sprig_status render_conversation(session *s, const arguments *args, json_t *vari
         return sprig_fail(err, SPRIG_INVALID, "--system: not UTF-8 text");
     }
     if (thinking != THINKING_UNSET) json_object_set_new(copy, "enable_thinking", json_boolean(thinking == THINKING_ON));
-    char *text = json_dumps(copy, JSON_COMPACT);
+    buffer text = {0};
+    sprig_status status =
+        client_json_append(&text, copy)
+            ? sprig_template_render(s->chat_template, buffer_view(&text), out, err)
+            : sprig_fail(err, SPRIG_NO_MEMORY, "out of memory, or the conversation is over %d MiB", BUFFER_LIMIT >> 20);
     json_decref(copy);
-    if (!text) return sprig_fail(err, SPRIG_NO_MEMORY, "out of memory");
-    sprig_status status = sprig_template_render(s->chat_template, (sprig_string){text, strlen(text)}, out, err);
-    free(text);
+    buffer_free(&text);
     return status;
 }
 

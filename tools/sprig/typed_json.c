@@ -1,5 +1,7 @@
 #include "typed_json.h"
 
+#include "../common/client_json.h"
+
 #include <string.h>
 #include <strings.h>
 
@@ -60,7 +62,7 @@ sprig_status typed_json_messages(input *in, json_t **out, sprig_error *err)
     typed_json_tidy(&in->text);
     json_error_t problem;
     json_t *root =
-        json_loadb(in->text.data, in->text.length, JSON_ALLOW_NUL | JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, &problem);
+        client_json_load(buffer_view(&in->text), JSON_ALLOW_NUL | JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, &problem);
     if (!root)
         return sprig_fail(err, SPRIG_BAD_FILE, "%s:%d: not valid JSON: %s%s", in->name, problem.line, problem.text,
                           advice(&problem));
