@@ -60,7 +60,10 @@ void sprig_job_close(sprig_job *job)
     for (uint32_t i = 0; i < e->job_count; i++)
         if (e->jobs[i] != job) e->jobs[kept++] = e->jobs[i];
     e->job_count = kept;
-    if (job->sequence) sequence_end(e, job->sequence, job->result.finish != SPRIG_FINISH_ERROR);
+    uint32_t named = job->request.checkpoint_count;
+    if (job->sequence)
+        sequence_end(e, job->sequence, job->result.finish != SPRIG_FINISH_ERROR,
+                     named ? job->checkpoints[named - 1] : 0);
     sampler_close(&job->sampler);
     free(job->checkpoints);
     free(job);

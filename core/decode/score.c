@@ -49,7 +49,7 @@ sprig_status sprig_engine_score(sprig_engine *engine, const int32_t *tokens, uin
     if (!s) status = out_of_memory(err);
     while (status == SPRIG_OK && s->length < count)
         status = score_chunk(e, s, min_u32(e->info.chunk, count - s->length), &to, err);
-    if (s) sequence_end(e, s, false);
+    if (s) sequence_end(e, s, false, 0);
     free(to.logits);
     free(to.hidden);
     return status;

@@ -73,14 +73,15 @@ static double staleness(const sequence_pool *pool, const sequence *s)
     return (double)(pool->clock - s->last_used) / (s->length - fallback);
 }
 
-/* False if nothing but `spared` is saved. */
+/* False if nothing but `spared` is saved. Of two that are as stale, the longer goes: it suits fewer prompts. */
 static bool evict_stalest(sprig_engine *e, const sequence *spared)
 {
     sequence *stalest = NULL;
-    double most = -1;
+    double most = 0;
     for (sequence *s = e->sequences.all; s < e->sequences.all + e->sequences.count; s++) {
-        double score = s->use == SEQUENCE_SAVED && s != spared ? staleness(&e->sequences, s) : -1;
-        if (score <= most) continue;
+        if (s->use != SEQUENCE_SAVED || s == spared) continue;
+        double score = staleness(&e->sequences, s);
+        if (stalest && (score < most || (score == most && s->length <= stalest->length))) continue;
         most = score;
         stalest = s;
     }
@@ -233,12 +234,12 @@ static bool is_worth_saving(sprig_engine *e, const sequence *s)
     return true;
 }
 
-/* `ahead` is a saved sequence that should outlast this one, or NULL. */
+/* `ahead` is a saved start of this sequence that should outlast it, or NULL. */
 static void mark_saved(sprig_engine *e, sequence *s, sequence *ahead)
 {
     s->use = SEQUENCE_SAVED;
     s->last_used = ++e->sequences.clock;
-    if (ahead) ahead->last_used = ++e->sequences.clock;
+    if (ahead) ahead->last_used = s->last_used;
     while (is_over_budget(&e->sequences) && evict_stalest(e, NULL))
         continue;
 }
@@ -251,7 +252,7 @@ void sequence_save(sprig_engine *e, const sequence *s)
     mark_saved(e, copy, NULL);
 }
 
-void sequence_end(sprig_engine *e, sequence *s, bool save)
+void sequence_end(sprig_engine *e, sequence *s, bool save, uint32_t checkpoint)
 {
     if (!save || !is_worth_saving(e, s)) {
         release(e, s);
@@ -259,6 +260,6 @@ void sequence_end(sprig_engine *e, sequence *s, bool save)
     }
     drop_pages(&e->sequences, s, pages_for(s->length));
     /* A template may rewrite the reply, and then only the checkpoint before it is of any use. */
-    uint32_t length = 0;
-    mark_saved(e, s, e->cache_shape.delta_layers ? longest_saved(e, s->tokens, s->length, &length) : NULL);
+    uint32_t length = 0, most = e->cache_shape.delta_layers ? min_u32(checkpoint, s->length) : 0;
+    mark_saved(e, s, longest_saved(e, s->tokens, most, &length));
 }

@@ -49,7 +49,7 @@ sprig_segment sequence_segment(const sequence *s, uint32_t rows, uint32_t output
 void sequence_advance(sequence *s, const sprig_segment *segment, uint32_t rows);
 /* Saves a copy of what it has read so far, if there is room. */
 void sequence_save(sprig_engine *e, const sequence *s);
-/* With `save`, it stays for later prompts if there is room. */
-void sequence_end(sprig_engine *e, sequence *s, bool save);
+/* With `save`, it stays for later prompts if there is room. `checkpoint` is the last that its request named, or 0. */
+void sequence_end(sprig_engine *e, sequence *s, bool save, uint32_t checkpoint);
 
 #endif

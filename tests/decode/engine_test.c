@@ -113,6 +113,28 @@ START_TEST(a_reply_never_evicts_its_own_checkpoint)
 }
 END_TEST
 
+/* With no checkpoint named and room for one or two, and then as `sprig chat` does it. */
+START_TEST(each_turn_resumes_after_the_last_reply)
+{
+    enum { FIRST = 200, REPLY = 8, QUESTION = 5, TURNS = 5 };
+    static reply r;
+    int32_t prompt[FIRST + TURNS * (REPLY + QUESTION)];
+    fixture f;
+    ASSERT_OK(fixture_open(&f, NULL, (sprig_engine_limits){.checkpoints = _i ? 2 : 1}));
+    random_prompt(prompt, sizeof prompt / sizeof *prompt, 5);
+    for (uint32_t turn = 0, length = FIRST; turn < TURNS; turn++, length += REPLY + QUESTION) {
+        uint32_t stable = length - 2;
+        sprig_request request = request_for(&r, prompt, length, REPLY, NULL);
+        request.checkpoints = &stable;
+        request.checkpoint_count = _i == 2;
+        run_request(&f, &request);
+        ck_assert_uint_eq(r.result.cached_tokens, turn ? length - QUESTION - 1 : 0);
+        memcpy(prompt + length, r.tokens, REPLY * sizeof *prompt);
+    }
+    fixture_close(&f);
+}
+END_TEST
+
 START_TEST(a_reply_ends_with_the_context)
 {
     static reply r;
@@ -239,6 +261,7 @@ Suite *test_suite(void)
     tcase_add_test(cases, masks_are_obeyed_and_padding_is_never_sampled);
     tcase_add_test(cases, sampling_defaults_follow_the_mode_and_the_config);
     tcase_add_test(cases, a_reply_never_evicts_its_own_checkpoint);
+    tcase_add_loop_test(cases, each_turn_resumes_after_the_last_reply, 0, 3);
     tcase_add_test(cases, too_many_jobs_are_refused);
     tcase_add_test(cases, an_adopted_model_is_checked_and_closed_once);
     suite_add_tcase(suite, cases);
