@@ -31,29 +31,39 @@ static uint32_t unread(const sprig_job *job)
     return job->token_count - job->sequence->length;
 }
 
-/* Prompts that fit go first, so that a short one never waits for a long one; then the oldest. Replies in the pass
- * shorten it, to keep their streams moving. */
+/* Gives the job's prompt a turn of up to `room` rows, and says how many it took. */
+static uint32_t plan_prompt(sprig_engine *e, turn *t, sprig_job *job, uint32_t room)
+{
+    uint32_t length = job->sequence->length;
+    *t = (turn){.job = job, .rows = min_u32(min_u32(unread(job), room), next_checkpoint(job, length) - length)};
+    sequence_reserve(e, job->sequence, length + t->rows);
+    return t->rows;
+}
+
+/* Prompts that fit go first, and then the oldest. That one gives half of its room to a prompt under half its size,
+ * which gains more time than it loses. Replies in the pass shorten it, to keep their streams moving. */
 static uint32_t plan_prompts(sprig_engine *e, uint32_t count)
 {
     uint32_t room = count ? max_u32(e->info.chunk / 4, 1) : e->info.chunk, used = 0;
     for (uint32_t i = 0; i < count; i++)
         used += e->turns[i].rows;
     room = min_u32(room, e->max_rows - used);
-    uint64_t planned = 0;
-    for (int short_only = 1; short_only >= 0; short_only--) {
-        for (uint32_t i = 0; i < e->job_count && room; i++) {
-            sprig_job *job = e->jobs[i];
-            if (job->result.finish != SPRIG_RUNNING || is_replying(job) || planned >> i & 1) continue;
-            if (short_only && unread(job) > room) continue;
-            uint32_t length = job->sequence->length;
-            uint32_t rows = min_u32(min_u32(unread(job), room), next_checkpoint(job, length) - length);
-            sequence_reserve(e, job->sequence, length + rows);
-            e->turns[count++] = (turn){.job = job, .rows = rows};
-            planned |= (uint64_t)1 << i;
-            room -= rows;
+    sprig_job *oldest = NULL, *shortest = NULL;
+    for (uint32_t i = 0; i < e->job_count && room; i++) {
+        sprig_job *job = e->jobs[i];
+        if (job->result.finish != SPRIG_RUNNING || is_replying(job)) continue;
+        if (unread(job) <= room) {
+            room -= plan_prompt(e, &e->turns[count++], job, room);
+            continue;
         }
+        if (!oldest) oldest = job;
+        if (!shortest || unread(job) < unread(shortest)) shortest = job;
     }
-    return count;
+    if (!oldest || !room) return count;
+    if (room > 1 && unread(shortest) < unread(oldest) / 2)
+        room -= plan_prompt(e, &e->turns[count++], shortest, room / 2);
+    plan_prompt(e, &e->turns[count], oldest, room);
+    return count + 1;
 }
 
 static void read_logits(sprig_engine *e, uint32_t output, uint32_t count)
@@ -137,7 +147,7 @@ static void settle(sprig_engine *e, turn *t, const sprig_segment *segment)
     for (uint32_t i = 0; i < segment->outputs && job->result.finish == SPRIG_RUNNING; i++) {
         int32_t token = sample(e, t, t->first_output + i);
         if (token < 0) {
-            job_fail(job, "no token can be sampled: the model's logits are not finite, or the mask forbids them all");
+            job_fail(job, "no token can be sampled: the best logit is not finite, or the mask forbids every token");
             break;
         }
         bool drafted = i < drafts && t->proposal.drafts[i] == token;

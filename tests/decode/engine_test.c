@@ -135,6 +135,35 @@ START_TEST(each_turn_resumes_after_the_last_reply)
 }
 END_TEST
 
+START_TEST(only_a_much_shorter_prompt_overtakes_a_long_one)
+{
+    enum { CHUNK = 16, LONG = 20 * CHUNK };
+    /* The second prompt's length, and the pass in which each of the two gets its first token. */
+    static const uint32_t cases[][3] = {{CHUNK, 21, 1}, {3 * CHUNK, 23, 5}, {LONG - CHUNK, 20, 39}};
+    static reply replies[2];
+    int32_t prompt[LONG];
+    sprig_job *jobs[2];
+    uint32_t passes[2] = {0};
+    fixture f;
+    ASSERT_OK(fixture_open(&f, NULL, (sprig_engine_limits){.jobs = 2, .chunk = CHUNK}));
+    for (uint32_t j = 0; j < 2; j++) {
+        random_prompt(prompt, LONG, j);
+        sprig_request request = request_for(&replies[j], prompt, j ? cases[_i][0] : LONG, 1, NULL);
+        ASSERT_OK(sprig_job_start(f.engine, &request, &jobs[j], &test_error));
+    }
+    while (!replies[0].count || !replies[1].count) {
+        for (uint32_t j = 0; j < 2; j++)
+            passes[j] += !replies[j].count;
+        ASSERT_OK(sprig_engine_step(f.engine, &test_error));
+    }
+    for (uint32_t j = 0; j < 2; j++) {
+        ck_assert_uint_eq(passes[j], cases[_i][1 + j]);
+        sprig_job_close(jobs[j]);
+    }
+    fixture_close(&f);
+}
+END_TEST
+
 START_TEST(a_reply_ends_with_the_context)
 {
     static reply r;
@@ -262,6 +291,7 @@ Suite *test_suite(void)
     tcase_add_test(cases, sampling_defaults_follow_the_mode_and_the_config);
     tcase_add_test(cases, a_reply_never_evicts_its_own_checkpoint);
     tcase_add_loop_test(cases, each_turn_resumes_after_the_last_reply, 0, 3);
+    tcase_add_loop_test(cases, only_a_much_shorter_prompt_overtakes_a_long_one, 0, 3);
     tcase_add_test(cases, too_many_jobs_are_refused);
     tcase_add_test(cases, an_adopted_model_is_checked_and_closed_once);
     suite_add_tcase(suite, cases);
