@@ -6,6 +6,6 @@ target_link_options(starve PRIVATE -fno-sanitize=all)
 set_target_properties(starve PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
 
 sprig_add_test(faults_text_limits SOURCES text_limits_test.c LIBRARIES sprig_text)
-foreach(suite allocation confinement limits model_limits)
+foreach(suite allocation confinement limits model_limits split_models)
     sprig_add_pytest(faults_${suite} test_${suite}.py)
 endforeach()

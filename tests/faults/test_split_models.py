@@ -1,0 +1,21 @@
+"""Every part of a split model counts as an input."""
+
+import pytest
+from harness import failure, report
+from models import as_gguf, write_gguf
+
+
+@pytest.mark.parametrize("named", [0, 1])
+def test_an_output_replaces_no_part(named, tmp_path):
+    keys, tensors = as_gguf("qwen35")
+    parts = [tmp_path / f"m-{i + 1:05}-of-00002.gguf" for i in range(2)]
+    for i, part in enumerate(parts):
+        split = {"split.no": i, "split.count": 2, "split.tensors.count": len(tensors)}
+        write_gguf(part, split | ({} if i else keys), dict(list(tensors.items())[i::2]))
+    (tokens := tmp_path / "tokens.txt").write_text("1 2 3")
+    words, other = ["score", parts[named], "--tokens-file", tokens, "--logits"], parts[1 - named]
+    before = other.read_bytes()
+    assert "would overwrite an input" in failure(*words, other, status=2)
+    assert other.read_bytes() == before
+    for _ in range(2):
+        report(*words, tmp_path / "logits.npy")
