@@ -148,7 +148,7 @@ typedef struct sprig_drafter {
      * and goes on without it. Any other failure stops the engine from opening. After either, `close` is not called. */
     sprig_status (*open)(const sprig_target *target, const sprig_drafter_settings *settings, sprig_drafter_needs *needs,
                          sprig_drafting **out, sprig_error *err);
-    /* Once, when memory has been shared out. Fails in the same ways. */
+    /* Once, when memory has been shared out. Fails in the same ways, but `close` is still called. */
     sprig_status (*start)(sprig_drafting *self, const sprig_drafter_memory *memory, sprig_error *err);
     void (*close)(sprig_drafting *self);
 

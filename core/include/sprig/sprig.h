@@ -188,13 +188,14 @@ typedef struct sprig_request {
     bool want_logits;
     bool ignore_cache;              /* Reads the whole prompt anew. Later prompts may still reuse it. */
     const sprig_sampling *sampling; /* NULL is greedy. */
-    /* Prompt lengths, rising, at which to keep the state for later prompts that start the same way. */
+    /* Prompt lengths, rising, at which to keep the state for later prompts that start the same way and go on; for the
+     * same prompt again, name prompt_count - 1. Lengths within the part that is reused are skipped. */
     uint32_t checkpoint_count;
     const uint32_t *checkpoints;
     void *user;
     /* Optional. Gets each token in order; false ends the reply after this one. */
     bool (*on_token)(void *user, const sprig_token_event *event);
-    /* Optional. Changes the row before each token is sampled: -INFINITY forbids a token. */
+    /* Optional. Changes the row before each token is sampled: -INFINITY forbids a token. Keep the rest finite. */
     void (*mask)(void *user, float *logits, uint32_t count);
 } sprig_request;
 
