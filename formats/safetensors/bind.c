@@ -154,6 +154,11 @@ static bool bind_all(const folder *f)
     if ((prefix || !has_head) &&
         !bind_model(&(scope){.f = f, .gains = mlx ? AS_STORED : PLUS_ONE}, prefix ? prefix : "model."))
         return false;
+    if (has_head && !prefix && mlx_is_quantised(f))
+        file->host->log(file->host, SPRIG_LOG_WARNING,
+                        "%s: this head's norms are read as Hugging Face stores them, without their 1. If MLX has "
+                        "added it, few drafts will stand",
+                        file->path);
     uint32_t kept = file->info.tensor_count;
     return !has_head || bind_head(f, "mtp.", PLUS_ONE) || file_give_up_head(file, kept, "mtp.");
 }

@@ -29,6 +29,7 @@ document folder_read(const folder *f, const char *name, bool required);
 
 /* Fills the stored tensors from every shard. */
 bool shards_read(folder *f);
+bool mlx_is_quantised(const folder *f);
 /* Refuses any quantisation but MLX's. */
 bool mlx_check_config(const folder *f);
 /* The matrix of the module at `path`, such as "model.embed_tokens": its floats, or its MLX codes and scales. */

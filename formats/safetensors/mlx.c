@@ -21,6 +21,11 @@ static bool check_mode(sprig_file *file, const json_t *settings)
            unsupported(file, "%s quantisation is not supported, only MLX's affine kind", mode);
 }
 
+bool mlx_is_quantised(const folder *f)
+{
+    return settings_of(f);
+}
+
 bool mlx_check_config(const folder *f)
 {
     return check_mode(f->file, settings_of(f));

@@ -114,6 +114,16 @@ def test_mlx_target_has_its_gains_added(tmp_path):
     assert seen["head"] is None and "is not used" in seen["log"]
 
 
+@pytest.mark.parametrize("quantised", [False, True])
+def test_a_head_beside_an_mlx_model_says_how_it_is_read(tmp_path, quantised):
+    config, tensors = as_checkpoint("qwen35")
+    config |= {"quantization": {"bits": 4, "group_size": 64}} if quantised else {}
+    write_folder(tmp_path, config, {k: v for k, v in tensors.items() if k.startswith("mtp.")})
+    seen = view((tmp_path / "model.safetensors").rename(tmp_path / "mtp.safetensors"))
+    assert_same(seen["weights"], {k: v for k, v in canonical("qwen35").items() if k.startswith("mtp.")})
+    assert ("without their 1" in seen["log"]) == quantised
+
+
 def test_mlx_drafter(tmp_path):
     config, tensors = as_checkpoint("qwen35")
     head = {k.removeprefix("mtp."): v for k, v in with_gains_added(tensors).items() if k.startswith("mtp.")}
