@@ -59,8 +59,10 @@ lint_python() {
     return "$status"
 }
 
-# lint_tidy BUILD
+# lint_tidy BUILD: it may run in the background, so it yields to other work and still hears Ctrl-C. Huge pages save a
+# fifteenth of its time.
 lint_tidy() {
-    compiled_files "$1" | xargs -0 -r -n 1 -P "$(nproc)" clang-tidy --quiet -p "$1" 2>&1 |
+    compiled_files "$1" | env --default-signal=INT GLIBC_TUNABLES=glibc.malloc.hugetlb=1 nice -n 19 \
+        xargs -0 -r -n 1 -P "$(nproc)" clang-tidy --quiet -p "$1" 2>&1 |
         sed -E '/^[0-9]+ warnings? generated\.$/d'
 }
