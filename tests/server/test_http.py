@@ -129,8 +129,14 @@ def test_malformed_bodies(body, words, server):
     assert words in server.json(CHAT, body, status=400)["error"]["message"]
 
 
+def test_arguments_in_strings_share_one_limit(server):
+    call = {"function": {"name": "f", "arguments": json.dumps({"a": [0] * (1 << 18)})}}
+    messages = [{"role": "user", "content": "Hi"}, {"role": "assistant", "tool_calls": [call, call]}] * 2
+    assert "1048576 values in all" in server.json(CHAT, {"messages": messages}, status=400)["error"]["message"]
+
+
 def test_wide_integers_come_back_as_they_were_sent(server):
-    schema = {"type": "object", "examples": [2**64 + 1, -(10**40), {"\uffff": "7"}, '{"\uffff":"' + "9" * 20 + '"}']}
+    schema = {"type": "object", "examples": [2**64 + 1, -(10**400), {"\uffff": "7"}, '{"\uffff":"' + "9" * 20 + '"}']}
     tools = [{"type": "function", "name": "f", "parameters": schema}]
     made = server.json("/v1/responses", {"input": FRANCE, "tools": tools, "max_output_tokens": 1})
     for response in (made, server.json(f"/v1/responses/{made['id']}")):

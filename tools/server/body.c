@@ -2,7 +2,7 @@
 #include "../common/client_json.h"
 #include "fields.h"
 
-enum { MOST_DEPTH = 100, MOST_VALUES = 1 << 20 };
+enum { MOST_DEPTH = 100 };
 
 static size_t skip_string(sprig_string body, size_t at)
 {
@@ -11,27 +11,29 @@ static size_t skip_string(sprig_string body, size_t at)
     return at + 1;
 }
 
-static void measure(failure *f, sprig_string body)
+json_size measure_json(sprig_string body)
 {
-    size_t depth = 0, values = 0;
-    for (size_t at = 0; at < body.length && !f->status;) {
+    json_size size = {0};
+    for (size_t at = 0, depth = 0; at < body.length;) {
         char byte = body.data[at];
         size_t start = at++;
         if (byte == '"') at = skip_string(body, start);
         bool opens = byte == '[' || byte == '{';
         depth += opens;
         depth -= depth && (byte == ']' || byte == '}');
-        values += opens || byte == ',';
-        if (depth > MOST_DEPTH) refuse(f, NULL, "the body's JSON is nested more than %d deep", MOST_DEPTH);
-        if (values > MOST_VALUES) refuse(f, NULL, "the body's JSON has more than %d values", MOST_VALUES);
+        if (depth > size.depth) size.depth = depth;
+        size.values += opens || byte == ',';
     }
+    return size;
 }
 
 json_t *parse_body(failure *f, sprig_string body)
 {
     static const char byte_order_mark[] = "\xef\xbb\xbf";
     if (strncmp(body.data, byte_order_mark, 3) == 0) body = (sprig_string){body.data + 3, body.length - 3};
-    measure(f, body);
+    json_size size = measure_json(body);
+    if (size.depth > MOST_DEPTH) refuse(f, NULL, "the body's JSON is nested more than %d deep", MOST_DEPTH);
+    if (size.values > MOST_JSON_VALUES) refuse(f, NULL, "the body's JSON has more than %d values", MOST_JSON_VALUES);
     json_error_t error = {0};
     json_t *root = f->status ? NULL : client_json_load(body, JSON_ALLOW_NUL | JSON_DECODE_ANY, &error);
     if (client_json_is_object(root)) return root;

@@ -41,6 +41,14 @@ void fail_for_memory(failure *f);
 /* For a library call that was given the client's `param`. True if `status` is SPRIG_OK. */
 bool check_status(failure *f, const char *param, sprig_status status, const sprig_error *err);
 
+enum { MOST_JSON_VALUES = 1 << 20 };
+
+typedef struct json_size {
+    size_t depth, values;
+} json_size;
+
+/* Takes no memory, and any text. */
+json_size measure_json(sprig_string body);
 /* An object, within the limits on depth and on the number of values. `body` ends in NUL. NULL after a failure. */
 json_t *parse_body(failure *f, sprig_string body);
 

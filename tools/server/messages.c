@@ -90,6 +90,19 @@ static json_t *whole_arguments(failure *f, const json_t *given)
     return object;
 }
 
+/* Arguments that come as strings are parsed too, and the body's own limit does not see into them. */
+static void limit_arguments(failure *f, const json_t *messages)
+{
+    size_t values = 0;
+    for (size_t i = 0; i < json_array_size(messages); i++) {
+        const json_t *calls = field(json_array_get(messages, i), "tool_calls");
+        for (size_t j = 0; j < json_array_size(calls); j++)
+            values += measure_json(text_of(field(field(json_array_get(calls, j), "function"), "arguments"))).values;
+    }
+    if (values > MOST_JSON_VALUES)
+        refuse(f, "messages", "the tool calls' arguments have more than %d values in all", MOST_JSON_VALUES);
+}
+
 static void copy_calls(failure *f, json_t *out, const json_t *given)
 {
     const json_t *calls = field_of(f, given, "tool_calls", JSON_ARRAY);
@@ -194,6 +207,7 @@ void messages_normalise(failure *f, const model *m, request *r)
     json_t *given = r->messages, *out = json_array();
     size_t count = json_array_size(given), unanswered = count;
     if (!count) refuse(f, "messages", "there must be at least one message");
+    limit_arguments(f, given);
     while (unanswered && !has_role(json_array_get(given, unanswered - 1), "assistant"))
         unanswered--;
     size_t newest = count;
