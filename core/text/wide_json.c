@@ -1,6 +1,7 @@
 #include "wide_json.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -14,7 +15,7 @@ static bool is_wide_integer(const char *number, const char *end)
     return errno == ERANGE && read == end;
 }
 
-/* Copies the text with ".0" after each wide integer, and gives the new length. */
+/* Copies the text with each wide integer made a finite real, and gives the new length. */
 static size_t widen(sprig_string text, char *out)
 {
     char *end = out;
@@ -25,7 +26,8 @@ static size_t widen(sprig_string text, char *out)
             *end++ = text.data[at++];
         *end = '\0';
         if (end > number) {
-            if (is_wide_integer(number, end)) end = stpcpy(end, ".0");
+            if (!is_wide_integer(number, end)) continue;
+            end = isinf(strtod(number, NULL)) ? stpcpy(number + (*number == '-'), "1e308") : stpcpy(end, ".0");
             continue;
         }
         char byte = *end++ = text.data[at++];
