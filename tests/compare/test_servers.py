@@ -119,6 +119,16 @@ def test_a_stream_that_comes_in_one_burst_is_not_timed(serve):
     assert "B has replies that came in a burst" in warning and "B's speed is not known" in result["verdict"]
 
 
+@pytest.mark.parametrize(("tokens", "is_burst"), [(2, False), (16, True)])
+def test_a_reply_of_one_piece_is_a_burst_only_if_it_is_long(tokens, is_burst, serve):
+    usage = {"prompt_tokens": 20, "completion_tokens": tokens}
+    event = {"choices": [{"delta": {"content": "Paris"}, "finish_reason": "stop"}], "usage": usage}
+    short = serve(raw=(200, f"data: {json.dumps(event)}\n\ndata: [DONE]\n\n".encode()))
+    result = report("compare", serve().url, short.url, *BRIEF, "--repeat", 1)
+    assert result["b"]["decode_tps"] is None
+    assert any("in a burst" in note for note in result["notes"]) == is_burst
+
+
 def test_a_round_without_a_sample_says_so(serve):
     done = sprig("compare", serve().url, serve(steps()[:1]).url, *BRIEF, "--repeat", 1)
     assert "A decodes 100.0 tokens/s, and B could not be timed" in done.stderr and "too short" in done.stderr

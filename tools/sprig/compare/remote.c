@@ -119,7 +119,10 @@ static timing timing_of(side *s, const completion *c, bool timed)
     /* `usage` also counts tokens that have no text, such as those past an ignored end of turn. */
     double end_seconds = t.tokens > c->text.pieces ? c->finish_seconds : c->text.last_seconds;
     t.decode_seconds = end_seconds - c->text.first_seconds;
-    t.in_burst = t.tokens > 1 && arrivals_are_a_burst(&c->text, end_seconds);
+    bool bunched = t.tokens > 1 && arrivals_are_a_burst(&c->text, end_seconds);
+    /* One word and the end of its turn look the same with a proxy or without. */
+    t.in_burst = bunched && (c->text.pieces > 1 || t.tokens > 2);
+    if (bunched) t.decode_seconds = 0;
     notes_add(s->notes, SPRIG_LOG_INFO,
               "%s sends no `timings`: its speed is by this machine's clock, and its acceptance is unknown", s->name);
     if (!c->usage)
