@@ -118,7 +118,9 @@ def test_uninstall_removes_its_own_files_and_no_others(source, prefix, tmp_path)
         (tmp_path / name).touch()
     script = mine / "share/sprig/uninstall"
     assert subprocess.run([script, "--help"], capture_output=True).returncode == 1
-    output(script)
+    (link := tmp_path / "link").symlink_to(script)
+    output(link)
+    link.unlink()
     assert files_in(tmp_path) == others and not (mine / "share/doc/sprig").exists()
     assert (prefix / "bin/sprig").exists()
 
