@@ -1,7 +1,9 @@
 """Every part of a split model counts as an input."""
 
+import subprocess
+
 import pytest
-from harness import failure, report
+from harness import MODEL, PROGRAM, environment, failure, report
 from models import as_gguf, write_gguf
 
 
@@ -19,3 +21,12 @@ def test_an_output_replaces_no_part(named, tmp_path):
     assert other.read_bytes() == before
     for _ in range(2):
         report(*words, tmp_path / "logits.npy")
+
+
+def test_an_output_that_the_caller_holds_open_is_no_part(tmp_path):
+    (tokens := tmp_path / "tokens.txt").write_text("1 2 3")
+    (logits := tmp_path / "logits.npy").touch()
+    with logits.open() as held:
+        line = [PROGRAM, "score", MODEL, "--tokens-file", tokens, "--logits", logits]
+        subprocess.run(line, pass_fds=[held.fileno()], env=environment(None), check=True)
+    assert logits.stat().st_size

@@ -71,8 +71,9 @@ static sprig_status spare_open_files(arguments *args, sprig_error *err)
     for (const struct dirent *entry; status == SPRIG_OK && (entry = readdir(descriptors));) {
         char path[PATH_MAX];
         (void)snprintf(path, sizeof path, "/proc/self/fd/%s", entry->d_name);
-        int mode = fcntl((int)strtol(entry->d_name, NULL, 10), F_GETFL) & O_ACCMODE;
-        if (mode == O_RDONLY) status = spare(args, path, err);
+        int file = (int)strtol(entry->d_name, NULL, 10);
+        bool inherited = !(fcntl(file, F_GETFD) & FD_CLOEXEC);
+        if (!inherited && (fcntl(file, F_GETFL) & O_ACCMODE) == O_RDONLY) status = spare(args, path, err);
     }
     closedir(descriptors);
     return status;
