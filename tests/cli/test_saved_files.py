@@ -70,6 +70,11 @@ def test_messages_with_a_wide_integer_and_half_a_pair(tmp_path):
     assert "Cut \ufffd<|im_end|>" in rendered and f"<parameter=id>\n{2**64 - 1}\n" in rendered
 
 
+def test_an_error_at_a_wide_integer_quotes_nothing_else(tmp_path):
+    error = failure("run", MODEL, "--messages", save(tmp_path, f'[{{"n" {10**20}}}]'))
+    assert "':' expected" in error and "{" not in error
+
+
 def test_typed_schema(tmp_path):
     schema = save(tmp_path, '// Only one.\n{"enum": ["a//b",],}', "utf-16", "\r\n")
     assert json.loads(report("run", MODEL, "-p", "Hi", "--json-schema", schema)["text"]) == "a//b"

@@ -75,13 +75,15 @@ static size_t mend_number(mender *m, size_t at)
     return at + length;
 }
 
-/* From a place in the mended text to that in the client's. */
-static int original_position(const char *mended, int position)
+/* Makes an error in the mended text fit the client's. */
+static void restate(json_error_t *problem, const char *mended)
 {
-    int added = 0;
+    int position = problem->position, added = 0;
+    char *quotation = strstr(problem->text, " near '{'");
+    if (quotation && position && strncmp(mended + position - 1, opener, OPENER) == 0) *quotation = '\0';
     for (const char *at = mended; (at = memmem(at, (size_t)(mended + position - at), opener, OPENER)); at += OPENER)
         added += OPENER + CLOSER;
-    return position > added ? position - added : 0;
+    problem->position = position > added ? position - added : 0;
 }
 
 json_t *client_json_load(sprig_string text, size_t flags, json_error_t *problem)
@@ -97,7 +99,7 @@ json_t *client_json_load(sprig_string text, size_t flags, json_error_t *problem)
     bool mended = m.copied && !m.full;
     if (mended) text = buffer_view(&m.out);
     json_t *value = json_loadb(text.data, text.length, flags, problem);
-    if (!value && mended) problem->position = original_position(text.data, problem->position);
+    if (!value && mended) restate(problem, text.data);
     buffer_free(&m.out);
     return value;
 }
