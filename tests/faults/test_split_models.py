@@ -3,17 +3,13 @@
 import subprocess
 
 import pytest
-from harness import MODEL, PROGRAM, environment, failure, report
-from models import as_gguf, write_gguf
+from harness import MODEL, TIMEOUT, command_line, environment, failure, report
+from models import as_gguf, write_split_gguf
 
 
 @pytest.mark.parametrize("named", [0, 1])
 def test_an_output_replaces_no_part(named, tmp_path):
-    keys, tensors = as_gguf("qwen35")
-    parts = [tmp_path / f"m-{i + 1:05}-of-00002.gguf" for i in range(2)]
-    for i, part in enumerate(parts):
-        split = {"split.no": i, "split.count": 2, "split.tensors.count": len(tensors)}
-        write_gguf(part, split | ({} if i else keys), dict(list(tensors.items())[i::2]))
+    parts = write_split_gguf(tmp_path, *as_gguf("qwen35"), 2)
     (tokens := tmp_path / "tokens.txt").write_text("1 2 3")
     words, other = ["score", parts[named], "--tokens-file", tokens, "--logits"], parts[1 - named]
     before = other.read_bytes()
@@ -27,6 +23,6 @@ def test_an_output_that_the_caller_holds_open_is_no_part(tmp_path):
     (tokens := tmp_path / "tokens.txt").write_text("1 2 3")
     (logits := tmp_path / "logits.npy").touch()
     with logits.open() as held:
-        line = [PROGRAM, "score", MODEL, "--tokens-file", tokens, "--logits", logits]
-        subprocess.run(line, pass_fds=[held.fileno()], env=environment(None), check=True)
+        line = command_line(["score", MODEL, "--tokens-file", tokens, "--logits", logits])
+        subprocess.run(line, pass_fds=[held.fileno()], env=environment(), check=True, timeout=TIMEOUT)
     assert logits.stat().st_size

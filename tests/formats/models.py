@@ -171,6 +171,14 @@ def write_gguf(path, keys, tensors, version=3):
     return path
 
 
+def write_split_gguf(folder, keys, tensors, count):
+    paths = [folder / f"m-{i + 1:05}-of-{count:05}.gguf" for i in range(count)]
+    for i, path in enumerate(paths):
+        split = {"split.no": i, "split.count": count, "split.tensors.count": len(tensors)}
+        write_gguf(path, split | ({} if i else keys), dict(list(tensors.items())[i::count]))
+    return paths
+
+
 def write_folder(path, config, tensors, shards=1):
     path.mkdir(exist_ok=True)
     (path / "config.json").write_text(json.dumps(config))

@@ -4,7 +4,7 @@ import gguf
 import models
 import numpy as np
 import pytest
-from models import as_gguf, canonical, tiled, write_gguf
+from models import as_gguf, canonical, tiled, write_gguf, write_split_gguf
 from views import assert_refused, assert_same, updated, view
 
 TABLE, OUT = "token_embd.weight", "blk.0.ssm_out.weight"
@@ -139,11 +139,7 @@ def test_draft_file(path):
 
 
 def test_split_files(tmp_path):
-    keys, tensors = as_gguf("qwen35")
-    paths = [tmp_path / f"m-{i + 1:05}-of-00003.gguf" for i in range(3)]
-    for i, part in enumerate(paths):
-        split = {"split.no": i, "split.count": 3, "split.tensors.count": len(tensors)}
-        write_gguf(part, split | ({} if i else keys), dict(list(tensors.items())[i::3]))
+    paths = write_split_gguf(tmp_path, *as_gguf("qwen35"), 3)
     for part in paths:
         seen = view(part)
         assert_same(seen["weights"], canonical("qwen35"))
