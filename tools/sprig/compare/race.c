@@ -20,7 +20,7 @@ static void add_reply(totals *sum, scorecard *card, const timing *t, bool meant_
         sum->cold_prompts++;
     }
     sum->bursts += t->in_burst;
-    if (!t->in_burst && t->tokens > 1 && t->decode_seconds > 0) {
+    if (t->tokens > 1 && t->decode_seconds > 0) {
         sum->tokens += t->tokens - 1;
         sum->decode_seconds += t->decode_seconds;
     }

@@ -20,7 +20,7 @@ typedef struct batch {
 typedef struct timing {
     uint32_t prompt_tokens, cached_tokens, tokens, drafted, accepted;
     double prefill_seconds, decode_seconds, first_token_seconds;
-    bool in_burst; /* Its stream came all at once, so the prefill and decode seconds mean nothing. */
+    bool in_burst; /* Its stream came all at once, so its prefill seconds mean nothing and its decode seconds are 0. */
 } timing;
 
 /* Tokens are told apart by their bytes, since servers give no ids. A control token has none. */
