@@ -88,19 +88,31 @@ static void fetch_with_sweep(group_tiles *g, const integer_product *p, size_t co
     g->claim_step = claims ? TILE_ROWS : 0;
 }
 
+/* Each is a function of its own, or the compiler spills registers in all of them. */
+#define SWEEP_KIND(name, at, starts, ends)                                                                             \
+    static __attribute__((noinline)) void name(workspace *w, const group_tiles *g, size_t column)                      \
+    {                                                                                                                  \
+        (void)column;                                                                                                  \
+        sweep(w, *g, at, starts, ends);                                                                                \
+    }
+SWEEP_KIND(first_sweep, 0, true, false)
+SWEEP_KIND(second_sweep, SWEEP, false, false)
+SWEEP_KIND(middle_sweep, DENSE ? 2 * SWEEP : column, false, false)
+SWEEP_KIND(last_sweep, GROUP - SWEEP, false, true)
+
 static void add_group(workspace *w, group_tiles *g, const integer_product *p, size_t group)
 {
     for (size_t column = 0; column < GROUP; column += SWEEP) {
         fetch_with_sweep(g, p, group * GROUP + column);
         build_tables(w, column);
         if (column == 0)
-            sweep(w, g, column, true, false);
+            first_sweep(w, g, column);
         else if (DENSE && column == SWEEP)
-            sweep(w, g, SWEEP, false, false);
+            second_sweep(w, g, column);
         else if (column + SWEEP < GROUP)
-            sweep(w, g, DENSE ? 2 * SWEEP : column, false, false);
+            middle_sweep(w, g, column);
         else
-            sweep(w, g, GROUP - SWEEP, false, true);
+            last_sweep(w, g, column);
     }
 }
 

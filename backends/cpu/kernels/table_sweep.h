@@ -27,7 +27,17 @@ enum { LOW_BIAS = MULTIPLIES ? 0x8000 : 0 };
 
 typedef uint16_t vh __attribute__((vector_size(4 * LANES)));
 
+/* A tile's weights for one sweep. */
+typedef struct unpacked {
+    /* Where its entries are in their tables, in 16 bits each. For each unit, the even bytes come before the odd ones,
+     * and a word has two bytes of each of two rows. */
+    _Alignas(vi) uint64_t picks[TABLE_UNITS][2][TILE_ROWS / 2];
+    int32_t codes[FIELDS][TILE_ROWS]; /* Of the unit that is multiplied. */
+    float scales[TILE_ROWS];          /* Only in a group's last sweep. */
+} unpacked;
+
 typedef struct workspace {
+    unpacked tiles[2]; /* On the stack, they would cost a tenth of the speed at some addresses. */
     vh tables[4 * TABLE_UNITS][ENTRIES];
     vi activations[2][GROUP / 4];     /* Of the low tokens and the high ones, four columns to a lane. */
     _Alignas(64) vh sums[TABLE_ROWS]; /* Of the group so far. */
@@ -46,14 +56,6 @@ typedef struct group_tiles {
     vh first_sums;
 } group_tiles;
 
-/* A tile's weights for one sweep. */
-typedef struct unpacked {
-    /* Where its entries are in their tables, in 16 bits each. For each unit, the even bytes come before the odd ones,
-     * and a word has two bytes of each of two rows. */
-    _Alignas(vi) uint64_t picks[TABLE_UNITS][2][TILE_ROWS / 2];
-    int32_t codes[FIELDS][TILE_ROWS]; /* Of the unit that is multiplied. */
-} unpacked;
-
 INLINE void store_picks(unpacked *out, size_t vector, vi entries)
 {
     UNROLLED_FOR (int odd = 0; odd < 2; odd++)
@@ -62,10 +64,10 @@ INLINE void store_picks(unpacked *out, size_t vector, vi entries)
 }
 
 /* Weights come to the second-level cache a group early, and to the first, which the tables need, only just in time. */
-INLINE void fetch_for_later(const uint8_t *line, size_t tile_bytes, size_t group_bytes)
+INLINE void fetch_for_later(const uint8_t *line, const group_tiles *g, bool first_use)
 {
-    __builtin_prefetch(line + TILES_AHEAD * tile_bytes);
-    __builtin_prefetch(line + group_bytes, 0, 2);
+    __builtin_prefetch(line + TILES_AHEAD * g->tile_bytes);
+    if (first_use) __builtin_prefetch(line + g->group_bytes, 0, 2);
 }
 
 #ifdef HAS_DENSE
@@ -73,15 +75,15 @@ INLINE void fetch_for_later(const uint8_t *line, size_t tile_bytes, size_t group
 #define HIGH_PAIR(i) ((i) % 9 * 9)
 
 /* Each sweep looks up four digits of one unit. It multiplies the fifth, and three fields from the rest of the group. */
-INLINE void unpack(unpacked *out, const uint8_t *group, size_t column, size_t tile_bytes, size_t group_bytes)
+INLINE void unpack_codes(unpacked *out, const uint8_t *group, size_t column, const group_tiles *g)
 {
     static const uint8_t low[UNIT_BYTES] = {TABLE_OF(LOW_PAIR)}, high[UNIT_BYTES] = {TABLE_OF(HIGH_PAIR)};
     const digit_tables tables = load_digit_tables();
     const size_t index = column / SWEEP;
     const uint8_t *own_at = group + index * UNIT_BYTES, *other_at = group + (GROUP / SWEEP + index % 2) * UNIT_BYTES;
-    fetch_for_later(own_at, tile_bytes, group_bytes);
-    fetch_for_later(other_at, tile_bytes, group_bytes);
-    if (index == 2) fetch_for_later(group + DENSE_UNITS * UNIT_BYTES, tile_bytes, group_bytes);
+    fetch_for_later(own_at, g, true);
+    fetch_for_later(other_at, g, index < 2);
+    if (index == 2) fetch_for_later(group + DENSE_UNITS * UNIT_BYTES, g, true);
     const opened_unit own = open_unit(&tables, own_at), other = open_unit(&tables, other_at);
     store_picks(out, 0, vi_look_up_64(vi_load(low), own.bytes) + vi_look_up_64(vi_load(high), own.r));
     vf_store(out->codes[0], (vf)digit_of(&tables, own, 4));
@@ -91,13 +93,13 @@ INLINE void unpack(unpacked *out, const uint8_t *group, size_t column, size_t ti
                                                    : tail_field(group, (int)index % 2)));
 }
 #else
-INLINE void unpack(unpacked *out, const uint8_t *group, size_t column, size_t tile_bytes, size_t group_bytes)
+INLINE void unpack_codes(unpacked *out, const uint8_t *group, size_t column, const group_tiles *g)
 {
     static const uint8_t low[16] = {0, 1, 2, 0, 3, 4, 5, 0, 6, 7, 8};
     static const uint8_t high[16] = {0, 9, 18, 0, 27, 36, 45, 0, 54, 63, 72};
     const uint8_t *units = group + column / 16 * UNIT_BYTES;
     UNROLLED_FOR (size_t at = 0; at < SWEEP / 16 * UNIT_BYTES; at += UNIT_BYTES)
-        fetch_for_later(units + at, tile_bytes, group_bytes);
+        fetch_for_later(units + at, g, true);
     UNROLLED_FOR (size_t i = 0; i < TABLE_UNITS * TILE_VECTORS; i++) {
         vu bytes = (vu)vi_load(units + i * sizeof bytes);
         store_picks(out, i,
@@ -107,6 +109,16 @@ INLINE void unpack(unpacked *out, const uint8_t *group, size_t column, size_t ti
         vf_store(out->codes[field], (vf)((vu)vi_load(units + UNIT_BYTES) >> 2 * field & 0x03030303));
 }
 #endif
+
+INLINE void unpack(unpacked *out, const uint8_t *units, size_t column, const group_tiles *g, bool with_scales)
+{
+    unpack_codes(out, units, column, g);
+    if (!with_scales) return;
+    const uint8_t *scales = units + (DENSE ? DENSE_CODE_BYTES : g->scales - g->units);
+    fetch_for_later(scales, g, !DENSE);
+    UNROLLED_FOR (size_t r = 0; r < TILE_ROWS; r += LANES)
+        vf_store(out->scales + r, vf_from_type(g->scale_type, scales, r));
+}
 
 /* The empty statements keep the compiler from regrouping the address or the sums, which costs instructions. */
 INLINE vh add_entry(vh sum, const vh *table, size_t offset)
@@ -146,36 +158,31 @@ INLINE vf low_sums(vh sums)
     return vf_from_ints(vi_low_halves((vi)sums));
 }
 
-INLINE void sweep(workspace *w, const group_tiles *g, size_t column, bool starts, bool ends)
+/* Loads limit this loop, so it has few enough variables to keep them in registers. */
+INLINE void sweep(workspace *w, group_tiles g, size_t column, bool starts, bool ends)
 {
-    const size_t tile_bytes = g->tile_bytes, group_bytes = g->group_bytes, count = g->count, claim_step = g->claim_step;
-    const float *claimed = g->claimed;
-    const uint8_t *units = g->units, *scales = g->scales;
-    const vf low_scales = g->token_scales[0], high_scales = g->token_scales[1];
-    const vh first_sums = g->first_sums;
     vi x[2][FIELDS];
     UNROLLED_FOR (int i = 0; i < 2 * FIELDS * MULTIPLIES; i++)
         x[i / FIELDS][i % FIELDS] = w->activations[i / FIELDS][column / 4 + FIELDS + i % FIELDS];
+    const uint8_t *units = g.units, *last = units + (g.count - 1) * g.tile_bytes;
+    vh *kept = w->sums;
+    vf(*totals)[2] = w->totals;
     /* A tile is unpacked early, since a narrow load from a wide store that is still under way is slow. */
-    unpacked both[2];
-    unpack(&both[0], units, column, tile_bytes, group_bytes);
-    for (size_t tile = 0; tile < count; tile++, scales += tile_bytes, claimed += claim_step) {
-        __builtin_prefetch(claimed, 1, 2);
-        units += tile + 1 < count ? tile_bytes : 0;
-        unpack(&both[~tile & 1], units, column, tile_bytes, group_bytes);
-        float row_scales[TILE_ROWS];
-        if (ends) fetch_for_later(scales, tile_bytes, group_bytes);
-        UNROLLED_FOR (size_t r = 0; r < TILE_ROWS * ends; r += LANES)
-            vf_store(row_scales + r, vf_from_type(g->scale_type, scales, r));
-        const unpacked *from = &both[tile & 1];
-        vh *kept = w->sums + tile * TILE_ROWS;
-        vf(*totals)[2] = w->totals + tile * TILE_ROWS;
-        __asm__ volatile("" : "+r"(from), "+r"(kept), "+r"(totals) : "r"(row_scales) : "memory");
+    unpacked *next = &w->tiles[0], *from = &w->tiles[1];
+    unpack(next, units, column, &g, ends);
+    for (bool more = true; more; kept += TILE_ROWS, totals += TILE_ROWS, g.claimed += g.claim_step) {
+        if (g.claim_step) __builtin_prefetch(g.claimed, 1, 2);
+        unpacked *used = from;
+        from = next, next = used;
+        more = units != last;
+        units += more ? g.tile_bytes : 0;
+        unpack(next, units, column, &g, ends);
+        __asm__ volatile("" : "+r"(w), "+r"(from), "+r"(kept) : : "memory");
         UNROLLED_FOR (size_t row = 0; row < TILE_ROWS; row += ROWS_AT_ONCE) {
             vh sums[ROWS_AT_ONCE];
             vi high[ROWS_AT_ONCE];
             UNROLLED_FOR (size_t r = 0; r < ROWS_AT_ONCE; r++) {
-                sums[r] = starts ? first_sums : kept[row + r];
+                sums[r] = starts ? g.first_sums : kept[row + r];
                 high[r] = vi_all(0);
             }
             add_rows(sums, high, w, from, row, x);
@@ -185,8 +192,8 @@ INLINE void sweep(workspace *w, const group_tiles *g, size_t column, bool starts
                     continue;
                 }
                 vf high_sums = vf_from_ints(((vi)sums[r] >> 16) + high[r]);
-                totals[at][0] = vf_fma(low_sums(sums[r]), row_scales[at] * low_scales, totals[at][0]);
-                totals[at][1] = vf_fma(high_sums, row_scales[at] * high_scales, totals[at][1]);
+                totals[at][0] = vf_fma(low_sums(sums[r]), from->scales[at] * g.token_scales[0], totals[at][0]);
+                totals[at][1] = vf_fma(high_sums, from->scales[at] * g.token_scales[1], totals[at][1]);
             }
         }
     }
