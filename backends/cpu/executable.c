@@ -70,6 +70,7 @@ static sprig_status prepare_ops(sprig_executable *x, sprig_error *err)
             x->shared_bytes = larger(x->shared_bytes, pick_shared_bytes(x, &op->pick));
         }
     }
+    x->bypasses_cache = should_bypass_cache(x);
     const size_t table_bytes = table_thread_bytes(x); /* Only tables are worth huge pages. */
     x->thread_bytes = round_up(larger(x->thread_bytes, table_bytes), 4096);
     sprig_status status =

@@ -17,6 +17,7 @@ struct sprig_executable {
     float **conv_weights; /* Of each delta op: a row of channels for each tap. */
     mapping values, thread_scratch, shared_scratch, splits;
     size_t thread_bytes, shared_bytes, split_bytes;
+    bool bypasses_cache;
     double *seconds;
 
     uint64_t number; /* Of the pass, from 1. */
@@ -91,6 +92,7 @@ const split_group *split_rows(const sprig_executable *pass, sprig_value_id id, u
                               uint32_t thread);
 /* What idle threads should read ahead, from op `first` on: a matmul, or NULL. */
 const sprig_matmul_op *matmul_to_read_ahead(const sprig_executable *pass, uint32_t first);
+bool should_bypass_cache(const sprig_executable *pass);
 void run_delta(op_job *job);
 size_t delta_thread_bytes(const sprig_cache *cache);
 void run_attention(op_job *job);

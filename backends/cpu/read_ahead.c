@@ -34,6 +34,20 @@ static size_t bytes_of(const sprig_weight *w)
     return divide_up(w->rows, TILE_ROWS) * w->tile_bytes;
 }
 
+/* It suits a core that gains from fetching to its first-level cache, and weights that would not last until the next
+ * pass even if each thread had a last-level cache of its own. */
+bool should_bypass_cache(const sprig_executable *pass)
+{
+    enum { CACHE_BYTES = 32 << 20 };
+    size_t bytes = 0;
+    for (uint32_t i = 0; i < pass->program->op_count; i++) {
+        const sprig_op *op = SPRIG_AT(pass->program->ops, i);
+        for (uint32_t j = 0; op->kind == SPRIG_OP_MATMUL && j < op->matmul.count; j++)
+            bytes += bytes_of(op->matmul.weights[j]);
+    }
+    return pass->device->fetches_near && bytes / pass->device->threads > CACHE_BYTES;
+}
+
 bool read_one_stream_ahead(const void *matmul, uint32_t step, uint32_t thread, uint32_t threads)
 {
     const share s = share_of(matmul, thread, threads);

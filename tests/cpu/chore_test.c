@@ -46,6 +46,21 @@ START_TEST(streams_are_fetched_for_the_length_of_a_share)
 }
 END_TEST
 
+/* Two matrices of 40 MB, against 32 MB of cache for each thread. */
+START_TEST(only_weights_that_outgrow_the_caches_bypass_them)
+{
+    const sprig_weight weight = {.rows = 40 * TILE_ROWS, .tile_bytes = 1 << 20};
+    const sprig_op op = {sizeof op, SPRIG_OP_MATMUL, .matmul = {.count = 2, .weights = {&weight, &weight}}};
+    sprig_device device = {.threads = 2, .fetches_near = true};
+    const sprig_executable pass = {.device = &device, .program = &(sprig_program){.op_count = 1, .ops = &op}};
+    ck_assert(should_bypass_cache(&pass));
+    device.threads = 3;
+    ck_assert(!should_bypass_cache(&pass));
+    device = (sprig_device){.threads = 2};
+    ck_assert(!should_bypass_cache(&pass));
+}
+END_TEST
+
 static atomic_int started, finished;
 
 static bool slow_chore(const void *topic, uint32_t step, uint32_t thread, uint32_t threads)
@@ -85,6 +100,7 @@ Suite *test_suite(void)
     TCase *cases = tcase_create("cpu_chores");
     tcase_add_loop_test(cases, reading_ahead_stays_inside_the_weights, 0, 10);
     tcase_add_test(cases, streams_are_fetched_for_the_length_of_a_share);
+    tcase_add_test(cases, only_weights_that_outgrow_the_caches_bypass_them);
     tcase_add_test(cases, no_chore_outlasts_its_dropping);
     suite_add_tcase(suite, cases);
     return suite;

@@ -75,7 +75,7 @@ typedef struct split_group {
 typedef struct integer_product {
     const sprig_weight *weight;
     uint32_t first_band, bands, tokens;
-    bool fetches_near;
+    bool bypasses_cache; /* For a lone token, dense weights are prefetched past the last-level cache. */
     const int8_t *codes;
     const group_facts *facts;
     float *out;

@@ -10,13 +10,13 @@ enum { GROUP = 128, MOST_TILES = 4, MOST_TOKENS = 6, MOST_KEPT_TOTALS = 6 };
 /* What the compiler must know to unroll a block. */
 typedef struct variant {
     int tiles, tokens;
+    bool bypasses_cache;
 } variant;
 
 /* Where a block is in its tiles, in its tokens' codes, and in the next block. */
 typedef struct cursor {
     const uint8_t *groups[MOST_TILES], *next;
     const int8_t *codes[MOST_TOKENS];
-    bool fetches_near;
 } cursor;
 
 typedef vi block_sums[MOST_TOKENS][MOST_TILES];
@@ -33,8 +33,13 @@ INLINE void add_field(variant k, block_sums sums, const vi *weights, const curso
 /* The next block is fetched in the order of its addresses, as fast as this one is read. */
 INLINE void fetch_next(variant k, const cursor *at, size_t unit)
 {
-    UNROLLED_FOR (int i = 0; i < k.tiles; i++)
-        fetch_line(at->next + (unit * k.tiles + i) * UNIT_BYTES, k.tokens == 1 && at->fetches_near);
+    UNROLLED_FOR (int i = 0; i < k.tiles; i++) {
+        const uint8_t *line = at->next + (unit * k.tiles + i) * UNIT_BYTES;
+        if (k.bypasses_cache)
+            __builtin_prefetch(line, 0, 0);
+        else
+            fetch_line(line, false);
+    }
 }
 
 INLINE void add_group(variant k, block_sums sums, const digit_tables *tables, const cursor *at)
@@ -68,7 +73,7 @@ INLINE void multiply_block(variant k, uint32_t scale_type, const integer_product
     const sprig_weight *w = p->weight;
     const size_t groups = w->columns / GROUP, group_bytes = dense_group_bytes(scale_type);
     const digit_tables tables = load_digit_tables();
-    cursor at = {.fetches_near = p->fetches_near};
+    cursor at;
     UNROLLED_FOR (int i = 0; i < k.tiles; i++)
         at.groups[i] = tile_or_last(w->tiles, w->tile_bytes, w->rows, tile + i);
     UNROLLED_FOR (int t = 0; t < k.tokens; t++)
@@ -115,9 +120,13 @@ INLINE void multiply(uint32_t scale_type, const integer_product *p)
 {
     const uint32_t end = (p->first_band + p->bands) * STREAMS;
     for (uint32_t tile = p->first_band * STREAMS; tile < end; tile += tiles_for(p->tokens)) {
+        if (p->tokens == 1 && p->bypasses_cache) {
+            multiply_block((variant){tiles_for(1), 1, true}, scale_type, p, tile, 0);
+            continue;
+        }
         for (uint32_t token = 0, count; token < p->tokens; token += count) {
             count = next_block(p->tokens - token, MOST_TOKENS);
-#define MULTIPLY(n) multiply_block((variant){tiles_for(n), n}, scale_type, p, tile, token)
+#define MULTIPLY(n) multiply_block((variant){tiles_for(n), n, false}, scale_type, p, tile, token)
             WITH_CONSTANT(count, 1, MOST_TOKENS, MULTIPLY);
         }
     }
