@@ -105,7 +105,7 @@ static sprig_status start_level(const struct level *l, sprig_error *err)
     return SPRIG_OK;
 }
 
-/* A Zen 5 decodes 2% to 7% faster so. No other core is known to gain. */
+/* A Zen 5 decodes a few percent faster so. No other core is known to gain. */
 bool should_fetch_near(void)
 {
 #ifdef __x86_64__
