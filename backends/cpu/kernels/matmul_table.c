@@ -88,17 +88,26 @@ static void fetch_with_sweep(group_tiles *g, const integer_product *p, size_t co
     g->claim_step = claims ? TILE_ROWS : 0;
 }
 
-/* Each is a function of its own, or the compiler spills registers in all of them. */
-#define SWEEP_KIND(name, at, starts, ends)                                                                             \
-    static __attribute__((noinline)) void name(workspace *w, const group_tiles *g, size_t column)                      \
-    {                                                                                                                  \
-        (void)column;                                                                                                  \
-        sweep(w, *g, at, starts, ends);                                                                                \
-    }
-SWEEP_KIND(first_sweep, 0, true, false)
-SWEEP_KIND(second_sweep, SWEEP, false, false)
-SWEEP_KIND(middle_sweep, DENSE ? 2 * SWEEP : column, false, false)
-SWEEP_KIND(last_sweep, GROUP - SWEEP, false, true)
+/* Each kind of sweep is a function of its own, or the compiler spills registers in all of them. */
+static __attribute__((noinline)) void first_sweep(workspace *w, const group_tiles *g)
+{
+    sweep(w, *g, 0, true, false);
+}
+
+static __attribute__((noinline)) void second_sweep(workspace *w, const group_tiles *g)
+{
+    sweep(w, *g, SWEEP, false, false);
+}
+
+static __attribute__((noinline)) void middle_sweep(workspace *w, const group_tiles *g, size_t column)
+{
+    sweep(w, *g, DENSE ? 2 * SWEEP : column, false, false);
+}
+
+static __attribute__((noinline)) void last_sweep(workspace *w, const group_tiles *g)
+{
+    sweep(w, *g, GROUP - SWEEP, false, true);
+}
 
 static void add_group(workspace *w, group_tiles *g, const integer_product *p, size_t group)
 {
@@ -106,13 +115,13 @@ static void add_group(workspace *w, group_tiles *g, const integer_product *p, si
         fetch_with_sweep(g, p, group * GROUP + column);
         build_tables(w, column);
         if (column == 0)
-            first_sweep(w, g, column);
+            first_sweep(w, g);
         else if (DENSE && column == SWEEP)
-            second_sweep(w, g, column);
+            second_sweep(w, g);
         else if (column + SWEEP < GROUP)
             middle_sweep(w, g, column);
         else
-            last_sweep(w, g, column);
+            last_sweep(w, g);
     }
 }
 

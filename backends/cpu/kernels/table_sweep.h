@@ -37,7 +37,7 @@ typedef struct unpacked {
 } unpacked;
 
 typedef struct workspace {
-    unpacked tiles[2]; /* On the stack, they would cost a tenth of the speed at some addresses. */
+    unpacked tiles[2]; /* The one in use and the next, in turn. */
     vh tables[4 * TABLE_UNITS][ENTRIES];
     vi activations[2][GROUP / 4];     /* Of the low tokens and the high ones, four columns to a lane. */
     _Alignas(64) vh sums[TABLE_ROWS]; /* Of the group so far. */
