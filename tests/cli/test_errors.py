@@ -7,7 +7,7 @@ import struct
 import subprocess
 
 import pytest
-from harness import FRANCE, MODEL, PROGRAM, ROOT, TINY, environment, failure, report, start
+from harness import FRANCE, MODEL, PROGRAM, ROOT, TINY, environment, failure, report, sprig, start
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64 + b"\nsize 1498208\n"
 
@@ -273,3 +273,15 @@ def test_wrong_usage(words, hint):
 
 def test_a_wrong_setting_from_elsewhere_is_not_wrong_usage():
     assert "SPRIG_THREADS" in failure("run", MODEL, "-p", "Hi", "--context", 64, env={"SPRIG_THREADS": 0}, status=1)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ("compare", "none", "lookup", MODEL, "-c", "/dev/stdin"),
+        ("compare", "/dev/stdin", "none", MODEL),
+        ("check", "--drafter", "lookup", MODEL, "-c", "/dev/stdin"),
+    ],
+)
+def test_a_command_that_rereads_its_pipeline_refuses_a_pipe(words):
+    assert "/dev/stdin is a pipe, and this command reads" in sprig(*words, stdin="context: 1K", status=2).stderr

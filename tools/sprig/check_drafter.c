@@ -147,7 +147,8 @@ sprig_status check_drafter(session *drafted, arguments *args, checklist *list, s
 {
     static outcome with, without;
     session plain = {0};
-    sprig_status status = run_ways(drafted, args, &with, err);
+    sprig_status status = session_refuse_piped_pipelines(args, err);
+    if (status == SPRIG_OK) status = run_ways(drafted, args, &with, err);
     if (status == SPRIG_OK) status = session_configure(&plain, args, err);
     if (status == SPRIG_OK) status = sprig_config_set(plain.config, "drafter", "none", err);
     if (status == SPRIG_OK) status = session_open_runtime(&plain, err);

@@ -5,6 +5,7 @@
 #include "kindi.h"
 
 #include <stdlib.h>
+#include <sys/stat.h>
 
 const flag config_flags[] = {
     {"--config", "-c", "FILE", .help = "Read a pipeline file"},
@@ -64,6 +65,17 @@ static sprig_status apply_assignment(session *s, arguments *args, const char *as
     sprig_status status = sprig_config_set(s->config, key, equals + 1, err);
     free(key);
     return status == SPRIG_OK ? status : setting_error(args, status, err, "--set %s", err->message);
+}
+
+sprig_status session_refuse_piped_pipelines(arguments *args, sprig_error *err)
+{
+    for (const given_flag *given = args->given; given < args->given + args->count; given++) {
+        struct stat file;
+        if (strcmp(given->flag->name, "--config") == 0 && stat(given->text, &file) == 0 && S_ISFIFO(file.st_mode))
+            return usage_error(args, err, "%s is a pipe, and this command reads a pipeline more than once; use a file",
+                               given->text);
+    }
+    return SPRIG_OK;
 }
 
 sprig_status session_configure(session *s, arguments *args, sprig_error *err)

@@ -27,6 +27,8 @@ typedef struct session {
 
 /* Reads -c FILE, the environment and the flags, in that order. `config` may be changed before the next step. */
 sprig_status session_configure(session *s, arguments *args, sprig_error *err);
+/* For a command that configures several sessions from the same flags. */
+sprig_status session_refuse_piped_pipelines(arguments *args, sprig_error *err);
 /* If the flag `name` was given, sets `key` of the pipeline to its value. */
 sprig_status session_set_from_flag(session *s, arguments *args, const char *name, const char *key, sprig_error *err);
 /* Whether `err` is about a setting that a flag made. Plugins judge theirs only as they start. */

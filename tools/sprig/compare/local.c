@@ -59,7 +59,8 @@ static sprig_status configure(side *s, arguments *args, sprig_error *err)
     if (!extended.given) return sprig_fail(err, SPRIG_NO_MEMORY, "out of memory");
     memcpy(extended.given, args->given, args->count * sizeof *args->given);
     extended.given[extended.count++] = (given_flag){.flag = &own, .text = s->spec};
-    status = session_configure(&s->session, &extended, err);
+    status = session_refuse_piped_pipelines(&extended, err);
+    if (status == SPRIG_OK) status = session_configure(&s->session, &extended, err);
     memcpy(args->given, extended.given, args->count * sizeof *args->given);
     args->misused = extended.misused;
     arguments_free(&extended);
