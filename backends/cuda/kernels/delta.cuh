@@ -81,39 +81,54 @@ DEVICE void copy_batch(mixed_row<WIDTH> *to, const delta_args &a, delta_columns 
     }
 }
 
-/* A row's output and the next row's error both come from one state, and so share their trip across the lanes. */
+template <int N> DEVICE void decay(float (&state)[2][N], float factor)
+{
+    UNROLL
+    for (int i = 0; i < 2 * N; i++)
+        state[i / N][i % N] *= factor;
+}
+
+/* Each row waits for the last one's trip across the lanes. The loop has no branch, so that the output and the next
+ * decay can fill that time. */
 template <int WIDTH>
 DEVICE void recur(float (&state)[2][WIDTH / 8], const mixed_row<WIDTH> *rows, int first, uint32_t count,
-                  const delta_args &a, const pass_segment &s, delta_columns mine, float *saved)
+                  const delta_args &a, const pass_segment &s, delta_columns mine)
 {
     constexpr int N = WIDTH / 8;
     uint32_t column = threadIdx.x / 8 * 2, at = mine.start + column + lane() % 8, stride = a.value_heads * a.width;
-    bool stores = lane() % 8 < 2 && at < a.width;
-    float *out = a.out + (size_t)s.first_row * stride + mine.head * a.width + at, out_scale = rsqrtf((float)a.width);
+    uint32_t first_output = lane() % 8 < 2 && at < a.width ? max(-first, 0) : count;
+    float *out = a.out + ((int64_t)s.first_row + first) * stride + mine.head * a.width + at;
+    float out_scale = rsqrtf((float)a.width);
     float key[N], query[N], recalled[2];
+    float2 gates = rows[0].gates;
     load_part(key, rows[0].heads[1]);
     lane_dots(recalled, state, key);
     sum_across<8>(recalled);
-    _Pragma("unroll 2") for (uint32_t i = 0; i < count; i++)
+    decay(state, gates.x);
+    _Pragma("unroll 2") for (uint32_t i = 0; i < count; i++, out += stride)
     {
-        int row = first + (int)i;
-        if (row == (int)(s.rows - s.tentative)) store_state(saved, state);
-        float2 gates = rows[i].gates, values = load<float2>(rows[i].values + column);
+        float2 values = load<float2>(rows[i].values + column);
         load_part(query, rows[i].heads[0]);
         UNROLL
         for (int c = 0; c < 2; c++) {
             float change = gates.y * fmaf(-gates.x, recalled[c], c ? values.y : values.x);
             UNROLL
             for (int j = 0; j < N; j++)
-                state[c][j] = fmaf(key[j], change, gates.x * state[c][j]);
+                state[c][j] = fmaf(key[j], change, state[c][j]);
         }
-        float dots[4];
-        load_part(key, rows[min(i + 1, count - 1)].heads[1]);
-        lane_dots(dots + 2, state, query);
-        lane_dots(dots, state, key);
-        sum_across<8>(dots);
-        recalled[0] = dots[0], recalled[1] = dots[1];
-        if (stores && row >= 0) out[(size_t)row * stride] = (lane() % 8 ? dots[3] : dots[2]) * out_scale;
+        const mixed_row<WIDTH> &next = rows[min(i + 1, count - 1)];
+        gates = next.gates;
+        load_part(key, next.heads[1]);
+        lane_dots(recalled, state, key);
+        sum_across<8>(recalled);
+        float dots[2];
+        lane_dots(dots, state, query);
+        decay(state, i + 1 < count ? gates.x : 1);
+        /* Even lanes sum the first column, and odd ones the second. */
+        float sum = (lane() % 2 ? dots[1] : dots[0]) + shuffle_xor(lane() % 2 ? dots[0] : dots[1], 1);
+        sum += shuffle_xor(sum, 2);
+        sum += shuffle_xor(sum, 4);
+        if (i >= first_output) *out = sum * out_scale;
     }
 }
 
@@ -159,7 +174,14 @@ template <int WIDTH> DEVICE void run_delta(const delta_args &a)
         __syncthreads();
         if (uint32_t next = first + count; is_mixed)
             copy_batch(batches[turn ^ 1], a, mine, s.first_row + next, min(s.rows - next, (uint32_t)DELTA_BATCH));
-        recur(state, batches[turn], first, count, a, s, mine, saved);
+        /* The state is saved before the first tentative row. */
+        int sure = (int)(s.rows - s.tentative) - first;
+        NO_UNROLL
+        for (int done = 0, end; done < count; done = end) {
+            if (done == sure) store_state(saved, state);
+            end = done < sure ? min(sure, count) : count;
+            recur(state, batches[turn] + done, first + done, end - done, a, s, mine);
+        }
     }
     if (!s.tentative) store_state(saved, state);
 }
