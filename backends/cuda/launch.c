@@ -49,7 +49,8 @@ prepare_args describe_prepare(const site *s, const sprig_prepare_op *op, const o
                           .gate_kind = op->gate_kind,
                           .hadamard = op->rotation.block,
                           .group = op->operand ? value_of(s->e, op->operand)->group : 0,
-                          .epsilon = op->epsilon};
+                          .epsilon = op->epsilon,
+                          .norm_share = op->norm_width ? 1.0F / (float)op->norm_width : 0};
 }
 
 static size_t upcoming_bytes(const upcoming_reads *reads)

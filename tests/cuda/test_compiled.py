@@ -45,6 +45,11 @@ def test_no_kernel_spills(kernels):
     assert [name for name, k in kernels.items() if k.stack_bytes or k.count("(STL|LDL)")] == []
 
 
+@pytest.mark.parametrize("name", ["prepare", "matmul_fused"])
+def test_preparing_does_not_wait_for_one_division_after_another(name, kernels):
+    assert kernels[name].count("FCHK") == 0 < kernels[name].count("MUFU.RCP")
+
+
 @pytest.mark.parametrize("name", TERNARY_DECODE)
 def test_the_ternary_loop_is_lean(name, kernels):
     costs = kernels[name].ternary_costs()

@@ -77,6 +77,7 @@ DEVICE int __float2int_rn(float x) { return isnan(x) ? 0 : _mm_cvt_ss2si(_mm_set
 DEVICE float __fdividef(float a, float b) { return a / b; }
 DEVICE float rsqrtf(float x) { return 1 / sqrtf(x); }
 DEVICE void sincospif(float x, float *sine, float *cosine) { sincosf((float)(M_PI * x), sine, cosine); }
+DEVICE float reciprocal_fast(float x) { return fabsf(x) > 0x1p126F ? 0 : 1 / x; }
 DEVICE float exp2_fast(float x) { return x < -126 ? 0 : exp2f(x); }
 DEVICE float from_f16(uint16_t bits) { return _cvtsh_ss(bits); }
 /* The library's versions are calls. */

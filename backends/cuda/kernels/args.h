@@ -170,7 +170,7 @@ typedef struct prepare_args {
     float *sum, *plain;
     void *operand;
     uint32_t width, norm_kind, norm_width, gate_kind, hadamard, group;
-    float epsilon;
+    float epsilon, norm_share; /* The second is 1 / norm_width. */
     upcoming_reads upcoming;
 } prepare_args;
 

@@ -114,6 +114,16 @@ template <int STRIDE> DEVICE void butterflies(chunk_values &x)
     }
 }
 
+DEVICE void butterflies_across(chunk_values &x, uint32_t mask)
+{
+    float theirs[LANE_VALUES], sign = lane() & mask ? -1.0F : 1.0F;
+    shuffle_xor(theirs, x, mask);
+    UNROLL
+    for (int i = 0; i < LANE_VALUES; i++)
+        x[i] = fmaf(x[i], sign, theirs[i]);
+}
+
+/* A block of at least a chunk, as published models have, runs straight through: branches would cost a third more. */
 DEVICE void hadamard_in_warp(chunk_values &x, uint32_t block)
 {
     float scale = rsqrtf((float)block);
@@ -121,17 +131,19 @@ DEVICE void hadamard_in_warp(chunk_values &x, uint32_t block)
     for (int i = 0; i < LANE_VALUES; i++)
         x[i] *= scale;
     butterflies<1>(x);
+    if (block >= CHUNK_COLUMNS) {
+        butterflies<2>(x);
+        UNROLL
+        for (uint32_t mask = 1; mask < WARP; mask *= 2)
+            butterflies_across(x, mask);
+        butterflies<4>(x);
+        return butterflies<8>(x);
+    }
     if (block > 2) butterflies<2>(x);
     NO_UNROLL
-    for (uint32_t mask = 1; mask < min(block / 4, (uint32_t)WARP); mask *= 2) {
-        float theirs[LANE_VALUES], sign = lane() & mask ? -1.0F : 1.0F;
-        shuffle_xor(theirs, x, mask);
-        UNROLL
-        for (int i = 0; i < LANE_VALUES; i++)
-            x[i] = fmaf(x[i], sign, theirs[i]);
-    }
+    for (uint32_t mask = 1; mask < min(block / 4, (uint32_t)WARP); mask *= 2)
+        butterflies_across(x, mask);
     if (block > TILE_COLUMNS) butterflies<4>(x);
-    if (block > 2 * TILE_COLUMNS) butterflies<8>(x);
 }
 
 /* Neighbouring warps hold a block that is wider than a chunk, and finish it through shared memory. */

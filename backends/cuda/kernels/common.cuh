@@ -213,22 +213,35 @@ DEVICE bool is_last_to_arrive(uint32_t *arrivals, uint32_t blocks)
 
 DEVICE float sigmoid(float x)
 {
-    return __fdividef(1, 1 + exp2_fast(-1.44269504F * x));
+    return reciprocal_fast(1 + exp2_fast(-1.44269504F * x));
+}
+
+/* The operator's result, while no step leaves the normal range. The operator branches for the other cases, so each
+ * division would wait for the one before. */
+DEVICE float divide(float dividend, float by, float reciprocal)
+{
+    float rough = dividend * reciprocal;
+    return fmaf(fmaf(-by, rough, dividend), reciprocal, rough);
 }
 
 /* These three are as SPRIG_VALUE_QUANTISED says, given the largest magnitude in the group. */
 DEVICE float quantised_scale(float largest)
 {
-    return largest / 127;
+    return divide(largest, 127, 1.0F / 127);
 }
 
 DEVICE float quantising_factor(float largest)
 {
-    return largest < 1e-30F ? 0 : 127 / largest;
+    float quarter = largest / 4, rough = reciprocal_fast(quarter); /* A quarter of any float has a normal reciprocal. */
+    float factor = divide(127.0F / 4, quarter, fmaf(rough, fmaf(-quarter, rough, 1), rough));
+    return largest < 1e-30F ? 0 : factor;
 }
 
-/* In the low 16 bits. Adding 1.5 * 2^23 rounds without the slow conversion unit. */
+/* 1.5 * 2^23. Floats within 2^22 of it are whole numbers, which their low bits count. */
+constexpr float WHOLE_FLOAT = 12582912.0F;
+
+/* In the low 16 bits. The sum rounds without the slow conversion unit. */
 DEVICE uint32_t nearest_code(float scaled)
 {
-    return __float_as_uint(scaled + 12582912.0F);
+    return __float_as_uint(scaled + WHOLE_FLOAT);
 }

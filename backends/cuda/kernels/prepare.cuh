@@ -21,7 +21,7 @@ template <bool ALIGNED> DEVICE void fetch_constants(chunk_constants &to, const p
 
 DEVICE float norm_scale(const prepare_args &a, float squares)
 {
-    return rsqrtf(__fdividef(squares, (float)a.norm_width) + a.epsilon);
+    return rsqrtf(fmaf(squares, a.norm_share, a.epsilon));
 }
 
 DEVICE void normalise_tiles(chunk_values &x, const prepare_args &a, row_chunk c, const chunk_values &gains)
@@ -31,9 +31,13 @@ DEVICE void normalise_tiles(chunk_values &x, const prepare_args &a, row_chunk c,
     for (int i = 0; i < LANE_VALUES; i++)
         squares[i / 4] = fmaf(x[i], x[i], squares[i / 4]);
     sum_across<WARP>(squares);
+    float scales[CHUNK_TILES];
+    UNROLL
+    for (int t = 0; t < CHUNK_TILES; t++) /* Past the row's end, zeros stay zero even with no epsilon. */
+        scales[t] = norm_scale(a, c.column(t) < c.width ? squares[t] : 1);
     UNROLL
     for (int i = 0; i < LANE_VALUES; i++)
-        x[i] = gains[i] * x[i] * (c.column(i / 4) < c.width ? norm_scale(a, squares[i / 4]) : 0);
+        x[i] = gains[i] * x[i] * scales[i / 4];
 }
 
 /* Neighbouring warps of this block hold the whole row. A barrier must come between two calls. */

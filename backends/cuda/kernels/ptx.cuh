@@ -154,6 +154,14 @@ DEVICE float from_f16(uint16_t bits)
     return __half2float(__ushort_as_half(bits));
 }
 
+/* Within a unit in the last place, and 0 from above 2^126. */
+DEVICE float reciprocal_fast(float x)
+{
+    float y;
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x));
+    return y;
+}
+
 /* Exactly 1 at 0, and 0 far below it. */
 DEVICE float exp2_fast(float x)
 {
