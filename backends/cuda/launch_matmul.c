@@ -41,8 +41,9 @@ static matmul_plan plan_matmul(const site *s, const sprig_matmul_op *op, uint32_
     /* Taller blocks share more of the activations, as long as there are plenty of them. */
     uint32_t tall_blocks = divide_up(rows, 4 * TILE_ROWS) * divide_up(tokens, WIDE_TOKENS);
     uint32_t row_tiles = tall_blocks >= 4 * s->d->sm_count ? 4 : 2;
-    return (matmul_plan){ternary ? KERNEL_matmul_ternary_wide : KERNEL_matmul_integer_wide, row_tiles * TILE_ROWS,
-                         WIDE_TOKENS, 2 * row_tiles * WARP};
+    kernel_id for_ternary = row_tiles == 4 ? KERNEL_matmul_ternary_tall : KERNEL_matmul_ternary_wide;
+    return (matmul_plan){ternary ? for_ternary : KERNEL_matmul_integer_wide, row_tiles * TILE_ROWS, WIDE_TOKENS,
+                         2 * row_tiles * WARP};
 }
 
 /* Returns how many blocks of `block_rows` rows they have. */

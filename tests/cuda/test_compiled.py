@@ -30,7 +30,7 @@ def kernels():
 
 def test_matmuls_and_attention_use_tensor_cores(kernels):
     for prefix, opcode, count in [
-        ("matmul_ternary", "IMMA", 2),
+        ("matmul_ternary", "IMMA", 3),
         ("matmul_fused", "IMMA", 1),
         ("matmul_integer", "IMMA", 2),
         ("matmul_float", "HMMA", 2),

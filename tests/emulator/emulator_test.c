@@ -83,9 +83,11 @@ END_TEST
 static const struct {
     planted_bug bug;
     const char *words;
-} bugs[] = {{NO_BARRIER, "uninitialised"},  {NO_WAIT, "uninitialised"},        {RESULT_NOT_WRITTEN, "uninitialised"},
-            {MISALIGNED, "misaligned"},     {DIVERGENT_SHUFFLE, "diverge"},    {EARLY_EXIT, "never reach"},
-            {EARLY_READ, "does not await"}, {NEVER_AWAITS, "without awaiting"}};
+} bugs[] = {{NO_BARRIER, "uninitialised"},         {NO_WAIT, "uninitialised"},
+            {GROUP_NOT_ENDED, "uninitialised"},    {SPARED_GROUP, "uninitialised"},
+            {RESULT_NOT_WRITTEN, "uninitialised"}, {MISALIGNED, "misaligned"},
+            {DIVERGENT_SHUFFLE, "diverge"},        {EARLY_EXIT, "never reach"},
+            {EARLY_READ, "does not await"},        {NEVER_AWAITS, "without awaiting"}};
 
 START_TEST(a_planted_bug_is_caught_in_both_orders)
 {

@@ -89,7 +89,8 @@ DEVICE float fminf_inline(float a, float b) { return a < b || b != b ? a : b; }
 DEVICE uint32_t uniform(uint32_t x) { return x; }
 DEVICE void await_inputs() { machine.running->has_inputs = true; }
 DEVICE void copy_async(void *to, const void *from) { machine_copy_async(to, from); }
-DEVICE void copy_async_wait() { machine_copy_wait(); }
+DEVICE void copy_async_end_group() { machine.running->copy_groups++; }
+template <int GROUPS> DEVICE void copy_async_wait_but() { machine_copy_wait(GROUPS); }
 DEVICE void prefetch_l2(const void *from) { (void)*static_cast<const volatile char *>(from); }
 /* clang-format on */
 

@@ -10,6 +10,7 @@ enum { STACK_BYTES = 128 << 10, MOST_COPIES = 32, COPY_BYTES = 16 };
 typedef struct async_copy {
     void *to;
     const void *from;
+    uint32_t group;
 } async_copy;
 
 machine_state machine;
@@ -140,14 +141,21 @@ void machine_copy_async(void *to, const void *from)
     if (self->copy_count == MOST_COPIES) complain("has too many asynchronous copies under way");
     if (fault) return;
     poison(to, COPY_BYTES);
-    copies[self->thread][self->copy_count++] = (async_copy){to, from};
+    copies[self->thread][self->copy_count++] = (async_copy){to, from, self->copy_groups};
 }
 
-void machine_copy_wait(void)
+void machine_copy_wait(uint32_t spared)
 {
     fiber *self = machine.running;
-    for (const async_copy *copy = copies[self->thread]; self->copy_count; self->copy_count--, copy++)
-        memcpy(copy->to, copy->from, COPY_BYTES);
+    async_copy *mine = copies[self->thread];
+    uint32_t left = 0;
+    for (uint32_t i = 0; i < self->copy_count; i++) {
+        if (self->copy_groups - mine[i].group > spared)
+            memcpy(mine[i].to, mine[i].from, COPY_BYTES);
+        else
+            mine[left++] = mine[i];
+    }
+    self->copy_count = left;
 }
 
 void machine_register(machine_kernel *kernel)

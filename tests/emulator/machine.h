@@ -52,7 +52,7 @@ typedef struct fiber {
     void *stack, *frame;
     void (*resume)(void);
     struct fiber *next; /* The next lane, or the scheduler. */
-    uint32_t request, thread, copy_count;
+    uint32_t request, thread, copy_count, copy_groups;
     bool has_inputs; /* It has called await_inputs. */
 } fiber;
 
@@ -90,7 +90,8 @@ extern __attribute__((visibility("hidden"))) machine_state machine;
 void machine_register(machine_kernel *kernel);
 void machine_claim_shared(void *memory, size_t bytes);
 void machine_copy_async(void *to, const void *from);
-void machine_copy_wait(void);
+/* For the ended groups of copies, but for the latest `spared`. */
+void machine_copy_wait(uint32_t spared);
 /* Ends the launch, for an access that is misaligned or that comes before await_inputs. */
 __attribute__((noreturn, cold)) void machine_refuse_access(void);
 

@@ -7,6 +7,8 @@ typedef enum planted_bug {
     NO_BUG,
     NO_BARRIER,
     NO_WAIT,
+    GROUP_NOT_ENDED,
+    SPARED_GROUP,
     RESULT_NOT_WRITTEN,
     MISALIGNED,
     DIVERGENT_SHUFFLE,

@@ -34,6 +34,12 @@ template <typename T> DEVICE T fetch(const void *from)
     return __ldg(static_cast<const T *>(from));
 }
 
+DEVICE void copy_async_wait()
+{
+    copy_async_end_group();
+    copy_async_wait_but<0>();
+}
+
 /* By a whole warp: one of `parts` shares of some bytes, which start at a multiple of 16. */
 DEVICE void prefetch_share(const void *from, uint32_t bytes, uint32_t part, uint32_t parts)
 {

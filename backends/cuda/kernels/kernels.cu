@@ -8,6 +8,7 @@
 #include "matmul_float.cuh"
 #include "matmul_fused.cuh"
 #include "matmul_integer.cuh"
+#include "matmul_ternary_wide.cuh"
 #include "pick.cuh"
 #include "prepare.cuh"
 #include "rows.cuh"

@@ -56,11 +56,35 @@ template <int BYTES> DEVICE void stage_operand(uint8_t *to, const uint8_t *from,
     }
 }
 
+DEVICE void add_wide(tile_sums (&total)[WARP_TILES], const tile_sums (&run)[WARP_TILES])
+{
+    UNROLL
+    for (int i = 0; i < 8 * WARP_TILES; i++)
+        total[i / 8][i / 4 % 2][i % 4] += run[i / 8][i / 4 % 2][i % 4];
+}
+
+DEVICE void store_wide(const matmul_block &b, const tile_sums (&y)[WARP_TILES], uint32_t row_tile, uint32_t token_tile)
+{
+    uint32_t rows = b.is.weights.rows, row = row_tile * TILE_ROWS + quad();
+    uint32_t token = token_tile * TILE_TOKENS + 2 * member();
+    int rows_left = (int)(rows - row), tokens_left = (int)(b.tokens - token);
+    float *out = b.is.out + (size_t)(b.first_token + token) * rows + row;
+    UNROLL
+    for (int t = 0; t < 2 * WARP_TILES; t++) {
+        int further = t / 2 * TILE_TOKENS + t % 2, left = further < tokens_left ? rows_left : 0;
+        float *to = out + (size_t)further * rows;
+        UNROLL
+        for (int p = 0; p < 4; p++)
+            if (8 * p < left) to[8 * p] = y[t / 2][p / 2][p % 2 * 2 + t % 2];
+    }
+}
+
 /* A block takes WIDE_TOKENS tokens, and a tile of rows for each pair of warps. While one tile of columns is
  * multiplied, the next one's activations travel to the other stage and its weights to registers. */
 template <typename TILE> DEVICE void multiply_wide(const matmul_args &a, const matmul_block &b, uint8_t *stages)
 {
     constexpr int STAGE_BYTES = STAGED_TILES * TILE::OPERAND_BYTES;
+    static_assert(TILE::RUN == 1, "each tile is summed apart");
     const matrix &m = b.is.weights;
     uint32_t row_tile = b.row_block * (warps() / 2) + warp() / 2, token_tile = warp() % 2 * WARP_TILES;
     bool busy = row_tile * TILE_ROWS < m.rows && token_tile * TILE_TOKENS < b.tokens;
@@ -73,37 +97,20 @@ template <typename TILE> DEVICE void multiply_wide(const matmul_args &a, const m
     if (!b.tokens) return;
     stage_operand<TILE::OPERAND_BYTES>(stages, x, operand_tiles_across(m.columns));
     NO_UNROLL
-    for (uint32_t at = 0; at < m.tiles_across;) {
-        tile_sums y[WARP_TILES] = {};
-        NO_UNROLL
-        for (uint32_t end = min(at + TILE::RUN, m.tiles_across); at < end; at++, weights += TILE::bytes(m)) {
-            TILE tile = next;
-            copy_async_wait();
-            __syncthreads();
-            if (at + 1 < m.tiles_across) {
-                stage_operand<TILE::OPERAND_BYTES>(stages + (at + 1) % 2 * STAGE_BYTES,
-                                                   x + (at + 1) * OPERAND_TILE_BYTES, operand_tiles_across(m.columns));
-                next.begin(m, weights + TILE::bytes(m), true);
-            }
-            if (busy) tile.multiply(y, m, weights, stages + at % 2 * STAGE_BYTES + token_tile * TILE::OPERAND_BYTES);
+    for (uint32_t at = 0; at < m.tiles_across; at++, weights += TILE::bytes(m)) {
+        TILE tile = next;
+        copy_async_wait();
+        __syncthreads();
+        if (at + 1 < m.tiles_across) {
+            stage_operand<TILE::OPERAND_BYTES>(stages + (at + 1) % 2 * STAGE_BYTES, x + (at + 1) * OPERAND_TILE_BYTES,
+                                               operand_tiles_across(m.columns));
+            next.begin(m, weights + TILE::bytes(m), true);
         }
-        UNROLL
-        for (int i = 0; i < 8 * WARP_TILES; i++)
-            total[i / 8][i / 4 % 2][i % 4] += y[i / 8][i / 4 % 2][i % 4];
+        tile_sums y[WARP_TILES] = {};
+        if (busy) tile.multiply(y, m, weights, stages + at % 2 * STAGE_BYTES + token_tile * TILE::OPERAND_BYTES);
+        add_wide(total, y);
     }
-    UNROLL
-    for (uint32_t i = 0; i < 8 * WARP_TILES; i++) {
-        uint32_t token = (token_tile + i / 8) * TILE_TOKENS + 2 * member() + i % 2;
-        uint32_t row = row_tile * TILE_ROWS + quad() + i % 8 / 2 * 8;
-        if (token < b.tokens && row < m.rows)
-            b.is.out[(size_t)(b.first_token + token) * m.rows + row] = total[i / 8][i / 4 % 2][i % 4];
-    }
-}
-
-KERNEL(matmul_ternary_wide, matmul_args, WIDE_THREADS, 1)
-{
-    SHARED(uint8_t, stages, [2 * STAGED_TILES * ternary_tile::OPERAND_BYTES]);
-    multiply_wide<ternary_tile>(a, find_block(a, WIDE_TOKENS), stages);
+    store_wide(b, total, row_tile, token_tile);
 }
 
 KERNEL(matmul_integer_wide, matmul_args, WIDE_THREADS, 1)

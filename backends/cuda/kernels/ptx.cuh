@@ -126,16 +126,22 @@ DEVICE void prefetch_span(const void *from, uint32_t bytes)
 #endif
 }
 
-/* 16 bytes into shared memory, which arrive by this thread's next copy_async_wait. */
+/* 16 bytes into shared memory, which arrive when this thread waits for their group. */
 DEVICE void copy_async(void *to, const void *from)
 {
     __pipeline_memcpy_async(to, from, 16);
 }
 
-DEVICE void copy_async_wait()
+/* The copies since the last call are a group, even if there were none. */
+DEVICE void copy_async_end_group()
 {
     __pipeline_commit();
-    __pipeline_wait_prior(0);
+}
+
+/* For every ended group but the latest GROUPS. */
+template <int GROUPS> DEVICE void copy_async_wait_but()
+{
+    __pipeline_wait_prior(GROUPS);
 }
 
 DEVICE uint32_t pack_bf16(float low, float high)
