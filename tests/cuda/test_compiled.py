@@ -45,6 +45,16 @@ def test_no_kernel_spills(kernels):
     assert [name for name, k in kernels.items() if k.stack_bytes or k.count("(STL|LDL)")] == []
 
 
+@pytest.mark.parametrize("architecture", ["80", "89", "90", "120"])
+def test_no_kernel_spills_on_other_cards(architecture, kernels):
+    if f"sm_{architecture}" not in dump(FATBIN, "-lelf"):
+        pytest.skip(f"this build has no code for sm_{architecture}")
+    stacks = re.findall(
+        r"Function (\w+):.*?STACK:(\d+)", dump(FATBIN, "-res-usage", "-arch", f"sm_{architecture}"), re.S
+    )
+    assert dict(stacks) == dict.fromkeys(kernels, "0")
+
+
 @pytest.mark.parametrize("name", ["prepare", "matmul_fused"])
 def test_preparing_does_not_wait_for_one_division_after_another(name, kernels):
     assert kernels[name].count("FCHK") == 0 < kernels[name].count("MUFU.RCP")

@@ -53,11 +53,12 @@ def test_logits():
     cli_tests("backwards", *(f"test_tiny.py::test_logits[cuda-emulated-{name}]" for name in (MODEL.name, "mlx-4bit")))
 
 
-def test_wide_and_narrow_kernels_give_the_same_bits(tmp_path):
+@pytest.mark.parametrize("model", [MODEL.name, "tiny-Q2_0.gguf"])
+def test_wide_and_narrow_kernels_give_the_same_bits(model, tmp_path):
     tokens = " ".join((TINY / "scored-tokens.txt").read_text().split()[:70])
     for chunk in (70, 6):
         files = ("--tokens-file", "-", "--logits", tmp_path / f"{chunk}.npy")
-        sprig("score", TINY / "tiny-Q2_0.gguf", *files, "--chunk", chunk, *EMULATED, stdin=tokens)
+        sprig("score", TINY / model, *files, "--chunk", chunk, *EMULATED, stdin=tokens)
     assert (tmp_path / "70.npy").read_bytes() == (tmp_path / "6.npy").read_bytes()
 
 

@@ -47,7 +47,7 @@ template <int BITS> struct tile_codes {
             float scale = i % 2 ? totals.z : totals.x, sum = i % 2 ? totals.w : totals.y;
             float exact = (float)dots[i / 4][i % 4];
             if (BITS < 8 || zero != 0) exact = fmaf(exact, correction(i / 2), -zero * sum);
-            y[i / 4][i % 4] = fmaf(exact, scale * scales[i / 2], y[i / 4][i % 4]);
+            y[i / 4][i % 4] = fmaf(exact * scales[i / 2], scale, y[i / 4][i % 4]);
         }
     }
 
@@ -97,36 +97,25 @@ struct ternary_tile : tile_codes<2> {
         packed_scales = fetch<uint2>(tile + PLANE_BYTES + 8 * quad());
     }
 
-    __device__ __forceinline__ void load_staged(const uint8_t *tile)
+    /* A lane's codes are at `codes` and `apart` bytes further. */
+    __device__ __forceinline__ void add_dots(int (&dots)[2][4], const uint8_t *codes, uint32_t apart) const
     {
-        halves[0] = load<uint4>(tile + 16 * lane());
-        halves[1] = load<uint4>(tile + PLANE_BYTES / 2 + 16 * lane());
-        packed_scales = load<uint2>(tile + PLANE_BYTES + 8 * quad());
+        uint4 a[2][4], left = load<uint4>(codes), right = load<uint4>(codes + apart);
+        const uint2 b[4] = {make_uint2(left.x, left.y), make_uint2(left.z, left.w), make_uint2(right.x, right.y),
+                            make_uint2(right.z, right.w)};
+        UNROLL
+        for (int i = 0; i < 8; i++)
+            a[i / 4][i % 4] = fragment(i / 4, i % 4);
+        mma_int8<false>(dots, a, b);
     }
 
-    /* A lane's codes are at `codes` and `apart` bytes further. Each dot product starts from the bits of WHOLE_FLOAT,
-     * less the sum that stands for the -1. It then ends as a float, with no conversion. */
     __device__ __forceinline__ void multiply_by(tile_sums &y, const uint8_t *codes, uint32_t apart, float4 totals) const
     {
         float scales[4];
         unpack_f16(scales, packed_scales);
-        uint4 a[2][4], left = load<uint4>(codes), right = load<uint4>(codes + apart);
-        const uint2 b[4] = {make_uint2(left.x, left.y), make_uint2(left.z, left.w), make_uint2(right.x, right.y),
-                            make_uint2(right.z, right.w)};
-        int dots[2][4];
-        UNROLL
-        for (int i = 0; i < 8; i++) {
-            a[i / 4][i % 4] = fragment(i / 4, i % 4);
-            float start = fmaf(i % 2 ? totals.w : totals.y, -1 / correction(i / 2), WHOLE_FLOAT);
-            dots[i / 4][i % 4] = (int)__float_as_uint(start);
-        }
-        mma_int8<false>(dots, a, b);
-        UNROLL
-        for (int i = 0; i < 8; i++) {
-            float scale = scales[i / 2] * correction(i / 2);
-            float scaled = fmaf(__uint_as_float((uint32_t)dots[i / 4][i % 4]), scale, -WHOLE_FLOAT * scale);
-            y[i / 4][i % 4] = fmaf(scaled, i % 2 ? totals.z : totals.x, y[i / 4][i % 4]);
-        }
+        int dots[2][4] = {};
+        add_dots(dots, codes, apart);
+        add_group(y, dots, scales, 1, totals);
     }
 
     /* By N operand tiles that are OPERAND_BYTES apart. */

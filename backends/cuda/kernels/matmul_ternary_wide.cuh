@@ -33,6 +33,34 @@ DEVICE stage_copy plan_copy(const matmul_args &a, const matmul_block &b, uint32_
     return {m.tiles + row_tile * m.tiles_across * TERNARY_TILE_BYTES + byte, to, TERNARY_TILE_BYTES};
 }
 
+/* The bits of ternary_tile::multiply in fewer instructions. Each dot product starts from WHOLE_FLOAT, less the sum that
+ * stands for the -1, and so ends as a float with no conversion. */
+DEVICE void multiply_staged(tile_sums (&y)[WARP_TILES], const uint8_t *weights, const uint8_t *x)
+{
+    ternary_tile tile;
+    tile.halves[0] = load<uint4>(weights + 16 * lane());
+    tile.halves[1] = load<uint4>(weights + PLANE_BYTES / 2 + 16 * lane());
+    float scales[4];
+    unpack_f16(scales, load<uint2>(weights + PLANE_BYTES + 8 * quad()));
+    UNROLL
+    for (int n = 0; n < WARP_TILES; n++, x += TERNARY_TILE_BYTES) {
+        float4 totals = load<float4>(x + PLANE_BYTES + 16 * member());
+        int dots[2][4];
+        UNROLL
+        for (int i = 0; i < 8; i++) {
+            float start = fmaf(i % 2 ? totals.w : totals.y, -1 / ternary_tile::correction(i / 2), WHOLE_FLOAT);
+            dots[i / 4][i % 4] = (int)__float_as_uint(start);
+        }
+        tile.add_dots(dots, x + 16 * lane(), PLANE_BYTES / 2);
+        UNROLL
+        for (int i = 0; i < 8; i++) {
+            float scale = scales[i / 2] * ternary_tile::correction(i / 2);
+            float scaled = fmaf(__uint_as_float((uint32_t)dots[i / 4][i % 4]), scale, -WHOLE_FLOAT * scale);
+            y[n][i / 4][i % 4] = fmaf(scaled, i % 2 ? totals.z : totals.x, y[n][i / 4][i % 4]);
+        }
+    }
+}
+
 template <int WARPS> DEVICE void multiply_ternary_wide(const matmul_args &a)
 {
     constexpr uint32_t PLACES = STAGED_TILES + WARPS / 2, STAGE_BYTES = PLACES * TERNARY_TILE_BYTES;
@@ -66,10 +94,9 @@ template <int WARPS> DEVICE void multiply_ternary_wide(const matmul_args &a)
         for (uint32_t end = min(at + ternary_tile::RUN, across); at < end; at++) {
             copy_async_wait_but<TERNARY_STAGES - 2>();
             __syncthreads();
-            ternary_tile tile;
-            tile.load_staged(stages + now + (STAGED_TILES + warp() / 2) * TERNARY_TILE_BYTES);
             copy_stage(spent, at + TERNARY_STAGES - 1);
-            tile.multiply(y, b.is.weights, nullptr, stages + now + token_tile * TERNARY_TILE_BYTES);
+            multiply_staged(y, stages + now + (STAGED_TILES + warp() / 2) * TERNARY_TILE_BYTES,
+                            stages + now + token_tile * TERNARY_TILE_BYTES);
             spent = now;
             now = now == (TERNARY_STAGES - 1) * STAGE_BYTES ? 0 : now + STAGE_BYTES;
         }
