@@ -5,7 +5,6 @@
 
 enum {
     ATTEND_BLOCKS_PER_SM = 2, /* For one row. */
-    MOST_SPLITS = 32,
     LEAST_SPLITS = 4,
     MOST_SPLIT_ROWS = 64,
     MOST_SPLIT_TILES = 64,

@@ -66,6 +66,7 @@ enum {
 
     ATTEND_THREADS = 128,
     KV_TILE_ROWS = 32,
+    MOST_SPLITS = 32,
     QUERY_TILE = 16, /* Pairs of a row and a head. */
 
     PICK_THREADS = 256,

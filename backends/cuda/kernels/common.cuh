@@ -209,11 +209,13 @@ DEVICE float sum_over_block(float x)
 DEVICE bool is_last_to_arrive(uint32_t *arrivals, uint32_t blocks)
 {
     SHARED(uint32_t, earlier, [1]);
-    __threadfence();
     __syncthreads();
-    if (threadIdx.x == 0) earlier[0] = atomicInc(arrivals, blocks - 1); /* The last one wraps it to zero. */
+    if (threadIdx.x == 0) { /* Between two barriers, one thread's fences hold for the whole block. */
+        __threadfence();
+        earlier[0] = atomicInc(arrivals, blocks - 1); /* The last one wraps it to zero. */
+        __threadfence();
+    }
     __syncthreads();
-    __threadfence();
     return earlier[0] == blocks - 1;
 }
 

@@ -39,9 +39,14 @@ DEVICE uint64_t select_best(const uint64_t (&keys)[THREAD_KEYS], uint32_t count)
     if (top && count_above(tops, PICK_THREADS, top) == count - 1) least[0] = top;
     __syncthreads();
     uint64_t floor_key = least[0];
+    uint32_t mine = 0;
     UNROLL
     for (int i = 0; i < THREAD_KEYS; i++)
-        if (keys[i] >= floor_key) candidates[atomicAdd(found, 1U)] = keys[i];
+        mine += keys[i] >= floor_key;
+    uint32_t place = mine ? atomicAdd(found, mine) : 0;
+    UNROLL
+    for (int i = 0; i < THREAD_KEYS; i++)
+        if (keys[i] >= floor_key) candidates[place++] = keys[i];
     __syncthreads();
     NO_UNROLL
     for (uint32_t i = threadIdx.x; i < found[0]; i += PICK_THREADS)
