@@ -3,6 +3,7 @@
 
 enum {
     MOST_NARROW_ROWS = 32,
+    LEAST_TALL_BLOCKS = 120,      /* On any card, so that the conformance suite reaches both heights. */
     LEAST_FUSED_BYTES = 32 << 10, /* Of weights, for a block to be worth its preparing. */
 };
 
@@ -40,7 +41,7 @@ static matmul_plan plan_matmul(const site *s, const sprig_matmul_op *op, uint32_
     }
     /* Taller blocks share more of the activations, as long as there are plenty of them. */
     uint32_t tall_blocks = divide_up(rows, 4 * TILE_ROWS) * divide_up(tokens, WIDE_TOKENS);
-    uint32_t row_tiles = tall_blocks >= 4 * s->d->sm_count ? 4 : 2;
+    uint32_t row_tiles = tall_blocks >= LEAST_TALL_BLOCKS ? 4 : 2;
     kernel_id for_ternary = row_tiles == 4 ? KERNEL_matmul_ternary_tall : KERNEL_matmul_ternary_wide;
     return (matmul_plan){ternary ? for_ternary : KERNEL_matmul_integer_wide, row_tiles * TILE_ROWS, WIDE_TOKENS,
                          2 * row_tiles * WARP};

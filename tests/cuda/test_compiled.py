@@ -37,7 +37,7 @@ def test_matmuls_and_attention_use_tensor_cores(kernels):
         ("attend", "HMMA", 6),
     ]:
         assert [k.count(opcode) > 0 for name, k in kernels.items() if name.startswith(prefix)] == [True] * count
-    assert kernels["matmul_ternary_wide"].count("LDGSTS") > 0
+    assert all(kernels[f"matmul_ternary_{shape}"].count("LDGSTS") > 0 for shape in ("wide", "tall"))
 
 
 def test_no_kernel_spills(kernels):

@@ -1,6 +1,7 @@
 """The suites that every backend must pass, on the emulated card, and a rehearsal of tools/gpu-check."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -37,9 +38,12 @@ def test_the_conformance_suite(order):
 
 
 @slow
-def test_the_conformance_suite_on_a_large_card():
-    result = report("check", *EMULATED, env={"CUDA_EMULATOR_LARGE": "1"})
+def test_the_conformance_suite_reaches_every_kernel_on_a_large_card(tmp_path):
+    result = report("check", *EMULATED, env={"CUDA_EMULATOR_LARGE": "1", "CUDA_EMULATOR_TRACE": tmp_path / "trace"})
     assert result["failed"] == 0 and result["passed"] > 60
+    kernels = set(re.findall(r"\bX\((\w+)\)", (ROOT / "backends/cuda/kernels/args.h").read_text()))
+    launched = set(re.findall(r"^kernel (\w+)", (tmp_path / "trace").read_text(), re.MULTILINE))
+    assert kernels - launched == {"read_through"}
 
 
 @pytest.mark.parametrize("order", ORDERS)
