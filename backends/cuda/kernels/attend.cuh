@@ -51,13 +51,14 @@ struct busy_splits {
     }
 };
 
-/* For each query, the factors of every merge and then 1 over the total weight. A thread to a query works them out
- * once for all of its values. */
+/* For each query, every split's softmax, which one thread turns into the factors of its merge. Then come 1 over the
+ * total weight, and padding for 16-byte loads. */
 typedef float2 merge_factors[QUERY_TILE][MOST_SPLITS + 2];
 
 DEVICE void find_factors(merge_factors &to, const attention_args &a, const query_block &b, const float *partials,
                          busy_splits splits, uint32_t busy)
 {
+    static_assert((int)MOST_SPLITS == WARP, "a lane loads each split's softmax");
     constexpr uint32_t WARPS = ATTEND_THREADS / WARP;
     uint32_t stride = partial_floats(a.groups);
     float2 rows[QUERY_TILE / WARPS];
@@ -86,6 +87,7 @@ DEVICE void find_factors(merge_factors &to, const attention_args &a, const query
 DEVICE void merge_splits(const attention_args &a, const query_block &b, const float *partials, uint32_t busy)
 {
     constexpr uint32_t IN_FLIGHT = 16;
+    static_assert(MOST_SPLITS % IN_FLIGHT == 0, "the last round stays within the factors");
     SHARED(merge_factors, factors, [1]);
     uint32_t start = b.first_tile % a.splits, wrapped = max(start + busy, a.splits) - a.splits;
     const busy_splits splits = {wrapped, start - wrapped};

@@ -261,7 +261,7 @@ DEVICE void attend_split(attended<M, GROUPS> &y, const attention_args &a, const 
         const uint8_t *next = kv_tile(a, b.s, b.kv_head, is_last ? tile : tile + a.splits);
         const uint8_t *values = keys + a.half_bytes;
         cached_values cached;
-        constexpr bool WITH_KEYS = M * GROUPS <= 2; /* The values travel with them, where there are registers for it. */
+        constexpr bool WITH_KEYS = M * GROUPS <= 2; /* Where there are registers to hold both. */
         if (WITH_KEYS) load_values<INT8>(cached, a, values, 0);
         score_tile<INT8, M, GROUPS>(scores[turn % 2], a, queries.values, keys);
         if (!WITH_KEYS) load_values<INT8>(cached, a, values, 0);

@@ -224,15 +224,16 @@ DEVICE float sigmoid(float x)
     return reciprocal_fast(1 + exp2_fast(-1.44269504F * x));
 }
 
-/* The operator's result, while no step leaves the normal range. The operator branches for the other cases, so each
- * division would wait for the one before. */
+/* The bits of dividend / by, given a refined 1 / by, while no step leaves the normal range. `/` branches for the other
+ * cases, so each division would wait for the one before. */
 DEVICE float divide(float dividend, float by, float reciprocal)
 {
     float rough = dividend * reciprocal;
     return fmaf(fmaf(-by, rough, dividend), reciprocal, rough);
 }
 
-/* These three are as SPRIG_VALUE_QUANTISED says, given the largest magnitude in the group. */
+/* These three are as SPRIG_VALUE_QUANTISED says, given the largest magnitude in the group. An infinite one gives NaN.
+ */
 DEVICE float quantised_scale(float largest)
 {
     return divide(largest, 127, 1.0F / 127);
@@ -240,7 +241,7 @@ DEVICE float quantised_scale(float largest)
 
 DEVICE float quantising_factor(float largest)
 {
-    float quarter = largest / 4, rough = reciprocal_fast(quarter); /* A quarter of any float has a normal reciprocal. */
+    float quarter = largest / 4, rough = reciprocal_fast(quarter); /* So that the reciprocal cannot underflow. */
     float factor = divide(127.0F / 4, quarter, fmaf(rough, fmaf(-quarter, rough, 1), rough));
     return largest < 1e-30F ? 0 : factor;
 }

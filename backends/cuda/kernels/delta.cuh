@@ -175,11 +175,11 @@ template <int WIDTH> DEVICE void run_delta(const delta_args &a)
         if (uint32_t next = first + count; is_mixed)
             copy_batch(batches[turn ^ 1], a, mine, s.first_row + next, min(s.rows - next, (uint32_t)DELTA_BATCH));
         /* The state is saved before the first tentative row. */
-        int sure = (int)(s.rows - s.tentative) - first;
+        int first_tentative = (int)(s.rows - s.tentative) - first;
         NO_UNROLL
         for (int done = 0, end; done < count; done = end) {
-            if (done == sure) store_state(saved, state);
-            end = done < sure ? min(sure, count) : count;
+            if (done == first_tentative) store_state(saved, state);
+            end = done < first_tentative ? min(first_tentative, count) : count;
             recur(state, batches[turn] + done, first + done, end - done, a, s, mine);
         }
     }

@@ -1,5 +1,5 @@
-/* Integer weights by int8 activations. Each family has a kernel for a few tokens and a wide one for many, and both
- * get their bits from the same tiles. */
+/* Integer weights by int8 activations. Kernels for a few tokens and wide ones for many get their bits from the same
+ * tiles. The wide ternary ones are in matmul_ternary_wide.cuh. */
 #pragma once
 
 #include "integer_tiles.cuh"

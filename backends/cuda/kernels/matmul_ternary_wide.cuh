@@ -33,8 +33,9 @@ DEVICE stage_copy plan_copy(const matmul_args &a, const matmul_block &b, uint32_
     return {m.tiles + row_tile * m.tiles_across * TERNARY_TILE_BYTES + byte, to, TERNARY_TILE_BYTES};
 }
 
-/* The bits of ternary_tile::multiply in fewer instructions. Each dot product starts from WHOLE_FLOAT, less the sum that
- * stands for the -1, and so ends as a float with no conversion. */
+/* The bits of ternary_tile::multiply, for finite scales, in fewer instructions. Each dot product starts from
+ * WHOLE_FLOAT, and so ends as a float with no conversion. Codes are one too high, so the activations' sum is taken off
+ * first. */
 DEVICE void multiply_staged(tile_sums (&y)[WARP_TILES], const uint8_t *weights, const uint8_t *x)
 {
     ternary_tile tile;

@@ -160,7 +160,7 @@ DEVICE float from_f16(uint16_t bits)
     return __half2float(__ushort_as_half(bits));
 }
 
-/* Within a unit in the last place, and 0 from above 2^126. */
+/* Within a unit in the last place, but 0 for a magnitude above 2^126 and infinite for a subnormal one. */
 DEVICE float reciprocal_fast(float x)
 {
     float y;
