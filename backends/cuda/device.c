@@ -97,7 +97,7 @@ sprig_status device_open(const sprig_host *host, const sprig_options *options, s
     *out = NULL;
     sprig_device *d = calloc(1, sizeof *d);
     if (!d) return out_of_memory(err);
-    d->prefetches = true;
+    d->prefetches = d->overlaps = true;
     sprig_status status = host->option_flag(options, "prefetch", &d->prefetches, err);
     if (status == SPRIG_OK) status = host->option_flag(options, "overlap", &d->overlaps, err);
     if (status == SPRIG_OK) status = driver_load(&d->cu, err);

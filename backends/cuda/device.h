@@ -30,8 +30,8 @@ struct sprig_device {
     sprig_device_info info;
     uint32_t sm_count, l2_bytes;
     bool prefetches;
-    bool overlaps; /* In a graph, each launch starts before the last has ended. */
-    bool is_recording;
+    bool overlaps;       /* In the graph of a narrow pass, each launch starts before the last has ended. */
+    bool is_overlapping; /* Such a graph is being recorded. */
 
     /* Transfers pass through pinned memory, which is handed out in order and taken back by each wait. */
     uint8_t *staging;

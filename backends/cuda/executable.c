@@ -29,10 +29,11 @@ static void record(sprig_device *d, sprig_executable *e, bucket *b)
 {
     CUgraph graph = NULL;
     if (!CALL(d, capture_begin, d->stream, DRIVER_CAPTURE_THIS_THREAD)) return;
-    d->is_recording = true;
+    /* Blocks that start early crowd onto the SMs that free up first, which costs a wide pass more than it gains. */
+    d->is_overlapping = d->overlaps && b->rows <= MOST_NARROW_ROWS;
     for (uint32_t i = 0; i < e->program->op_count; i++)
         launch_op(d, e, i, b->rows);
-    d->is_recording = false;
+    d->is_overlapping = false;
     if (!CALL(d, capture_end, d->stream, &graph)) return;
     if (CALL(d, replay_create, &b->replay, graph, 0))
         CALL(d, replay_upload, b->replay, d->stream);

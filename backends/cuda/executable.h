@@ -4,7 +4,7 @@
 
 #include "device.h"
 
-enum { EXACT_ROWS = 8, MOST_BUCKETS = 32, MOST_ROWS = 65535, PREFETCH_BLOCK_BYTES = 32 << 10 };
+enum { EXACT_ROWS = 8, MOST_NARROW_ROWS = 32, MOST_BUCKETS = 32, MOST_ROWS = 65535, PREFETCH_BLOCK_BYTES = 32 << 10 };
 
 /* What changes from pass to pass, sent in one copy. The page tables follow `max_segments` segments. */
 typedef struct pass_header {
@@ -81,7 +81,10 @@ void choose_fusions(sprig_executable *e);
 bool clashes(const sprig_executable *e, uint32_t index, sprig_value_id out);
 
 /* prefetch.c: what the first launch of a matmul from op `index` on will read first, in a pass of `rows` rows. */
-upcoming_reads find_upcoming(const sprig_device *d, const sprig_executable *e, uint32_t index, uint32_t rows);
+upcoming_reads find_upcoming(const sprig_device *d, const sprig_executable *e, uint32_t index, uint32_t rows,
+                             bool early);
+/* The most bytes that it lists. A prefetch is `early` if a whole matmul runs while it is under way. */
+size_t prefetch_room(const sprig_device *d, bool early);
 
 /* launch.c, for a pass of up to `rows` rows. */
 void launch_op(sprig_device *d, const sprig_executable *e, uint32_t index, uint32_t rows);

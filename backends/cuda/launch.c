@@ -64,7 +64,7 @@ static size_t upcoming_bytes(const upcoming_reads *reads)
 static void launch_prepare(const site *s, const sprig_prepare_op *op)
 {
     prepare_args args = describe_prepare(s, op, s->constants);
-    args.upcoming = find_upcoming(s->d, s->e, s->index, s->rows);
+    args.upcoming = find_upcoming(s->d, s->e, s->index, s->rows, false);
     size_t spare = upcoming_bytes(&args.upcoming) / PREFETCH_BLOCK_BYTES;
     uint32_t warps = prepare_warps(&args);
     launch(s, args.width % 4 ? KERNEL_prepare_unaligned : KERNEL_prepare,

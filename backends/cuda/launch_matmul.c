@@ -1,11 +1,7 @@
 /* Choosing a matmul's kernel, and dealing its work to blocks. */
 #include "site.h"
 
-enum {
-    MOST_NARROW_ROWS = 32,
-    LEAST_TALL_BLOCKS = 120,      /* On any card, so that the conformance suite reaches both heights. */
-    LEAST_FUSED_BYTES = 32 << 10, /* Of weights, for a block to be worth its preparing. */
-};
+enum { LEAST_FUSED_BYTES = 32 << 10 }; /* Of weights, for a block to be worth its preparing. */
 
 typedef struct matmul_plan {
     kernel_id kernel;
@@ -39,12 +35,11 @@ static matmul_plan plan_matmul(const site *s, const sprig_matmul_op *op, uint32_
         return (matmul_plan){ternary ? KERNEL_matmul_ternary : KERNEL_matmul_integer, TILE_ROWS, TILE_TOKENS,
                              warps * WARP};
     }
+    if (ternary) return (matmul_plan){KERNEL_matmul_ternary_wide, threads / WARP / 2 * TILE_ROWS, WIDE_TOKENS, threads};
     /* Taller blocks share more of the activations, as long as there are plenty of them. */
     uint32_t tall_blocks = divide_up(rows, 4 * TILE_ROWS) * divide_up(tokens, WIDE_TOKENS);
-    uint32_t row_tiles = tall_blocks >= LEAST_TALL_BLOCKS ? 4 : 2;
-    kernel_id for_ternary = row_tiles == 4 ? KERNEL_matmul_ternary_tall : KERNEL_matmul_ternary_wide;
-    return (matmul_plan){ternary ? for_ternary : KERNEL_matmul_integer_wide, row_tiles * TILE_ROWS, WIDE_TOKENS,
-                         2 * row_tiles * WARP};
+    uint32_t row_tiles = tall_blocks >= 4 * s->d->sm_count ? 4 : 2;
+    return (matmul_plan){KERNEL_matmul_integer_wide, row_tiles * TILE_ROWS, WIDE_TOKENS, 2 * row_tiles * WARP};
 }
 
 /* Returns how many blocks of `block_rows` rows they have. */
@@ -109,7 +104,8 @@ void launch_fused(const site *s)
         args.thin_rows = list_products(args.thin, s, op, 1);
     }
     size_t bytes = weight_bytes(args.products, args.count) + weight_bytes(args.thin, args.thin_count);
-    args.prepare.upcoming = find_upcoming(s->d, s->e, s->index + matmuls, s->rows);
+    args.prefetches_first = bytes <= prefetch_room(s->d, true);
+    args.prepare.upcoming = find_upcoming(s->d, s->e, s->index + matmuls, s->rows, args.prefetches_first);
     uint32_t warps = plan_fused(&args, s->d, bytes);
     launch(s, KERNEL_matmul_fused, args.blocks.value, 1, warps * WARP, &args);
 }

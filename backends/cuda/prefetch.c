@@ -21,10 +21,16 @@ static void add_weights(gathering *g, const sprig_matmul_op *op)
         add_span(g, op->weights[i]->is.tiles, matrix_bytes(&op->weights[i]->is));
 }
 
-upcoming_reads find_upcoming(const sprig_device *d, const sprig_executable *e, uint32_t index, uint32_t rows)
+size_t prefetch_room(const sprig_device *d, bool early)
+{
+    return early ? d->l2_bytes / 3 : smaller(d->l2_bytes / 3, (size_t)d->sm_count * PREFETCH_BLOCK_BYTES);
+}
+
+upcoming_reads find_upcoming(const sprig_device *d, const sprig_executable *e, uint32_t index, uint32_t rows,
+                             bool early)
 {
     const sprig_program *p = e->program;
-    gathering g = {.room = smaller(d->l2_bytes / 3, (size_t)d->sm_count * PREFETCH_BLOCK_BYTES)};
+    gathering g = {.room = prefetch_room(d, early)};
     while (index < p->op_count && SPRIG_AT(p->ops, index)->kind != SPRIG_OP_MATMUL)
         index++;
     if (!d->prefetches || rows > EXACT_ROWS || index == p->op_count) return g.reads;

@@ -89,7 +89,7 @@ void queue_launch(sprig_device *d, kernel_id kernel, const uint32_t grid[3], uin
                                    .blockDimZ = 1,
                                    .hStream = d->stream,
                                    .attrs = &overlap,
-                                   .numAttrs = d->overlaps && d->is_recording};
+                                   .numAttrs = d->is_overlapping};
     CALL(d, launch, &config, d->kernels[kernel], &args, NULL);
 }
 

@@ -274,7 +274,7 @@ const check_case check_cases[] = {
     {"matmul: ternary, F32 scales", build_matmul, FULL, 35, QUANTISED, .width = 256, .rows = 528, INTEGERS(2, F32, false, 128)},
     {"matmul: ternary, one group", build_matmul, FULL, 150, QUANTISED, .width = 128, .rows = 259, TERNARY},
     {"matmul: ternary, BF16 scales, many tokens", build_matmul, FULL, 150, QUANTISED, .width = 256, .rows = 45, INTEGERS(2, BF16, false, 128)},
-    {"matmul: ternary, many rows and tokens", build_matmul, FULL, 140, QUANTISED, .width = 512, .rows = 3700, TERNARY},
+    {"matmul: ternary, many rows and tokens", build_matmul, FULL, 140, QUANTISED, .width = 128, .rows = 3700, TERNARY},
     {"matmul: ternary, the largest sums", build_largest_sums, FULL, 40, QUANTISED, .width = 512, .rows = 512, TERNARY},
     {"matmul: the fourth code, the largest sums", build_largest_sums, FULL, 40, QUANTISED, .width = 512, .rows = 48, TERNARY, .variant = true},
     {"matmul: ternary, output rows", build_matmul, FULL, 20, QUANTISED, .width = 256, .rows = 4100, TERNARY, .variant = true},

@@ -30,14 +30,14 @@ def kernels():
 
 def test_matmuls_and_attention_use_tensor_cores(kernels):
     for prefix, opcode, count in [
-        ("matmul_ternary", "IMMA", 3),
+        ("matmul_ternary", "IMMA", 2),
         ("matmul_fused", "IMMA", 1),
         ("matmul_integer", "IMMA", 2),
         ("matmul_float", "HMMA", 2),
         ("attend", "HMMA", 6),
     ]:
         assert [k.count(opcode) > 0 for name, k in kernels.items() if name.startswith(prefix)] == [True] * count
-    assert all(kernels[f"matmul_ternary_{shape}"].count("LDGSTS") > 0 for shape in ("wide", "tall"))
+    assert kernels["matmul_ternary_wide"].count("LDGSTS") > 0
 
 
 def test_no_kernel_spills(kernels):

@@ -14,7 +14,7 @@
 /* clang-format off */
 #define KERNELS(X) \
     X(embed) X(prepare) X(prepare_unaligned) X(join) X(gather) X(pick) X(read_through) \
-    X(matmul_ternary) X(matmul_ternary_wide) X(matmul_ternary_tall) X(matmul_integer) X(matmul_integer_wide) \
+    X(matmul_ternary) X(matmul_ternary_wide) X(matmul_integer) X(matmul_integer_wide) \
     X(matmul_float) X(matmul_float_wide) X(matmul_thin) X(matmul_thin_wide) X(matmul_fused) \
     X(delta_mix_128) X(delta_mix_256) X(delta_128) X(delta_256) X(append) \
     X(attend_bf16) X(attend_bf16_wide) X(attend_bf16_512) X(attend_int8) X(attend_int8_wide) X(attend_int8_512)
@@ -208,8 +208,9 @@ typedef struct fused_args {
     prepare_args prepare;
     uint32_t count, row_tiles, thin_count, thin_rows;
     divisor chunks, most_tokens, blocks;
-    uint32_t round_chunks; /* How many warps prepare at once: those of whole rows if they fit, as norms need. */
-    uint32_t batch;        /* The tiles of rows whose sums shared memory holds. */
+    uint32_t round_chunks;     /* How many warps prepare at once: those of whole rows if they fit, as norms need. */
+    uint32_t batch;            /* The tiles of rows whose sums shared memory holds. */
+    uint32_t prefetches_first; /* Only if its own weights cannot push the next ones out of L2 again. */
     product products[SPRIG_MAX_PRODUCTS], thin[SPRIG_MAX_PRODUCTS];
 } fused_args;
 

@@ -108,6 +108,7 @@ DEVICE void prepare_every_row(short_operand operand, const fused_args &a, float4
     chunk_constants constants;
     fetch_constants<true>(constants, p, c);
     await_inputs();
+    if (a.prefetches_first) prefetch_upcoming(a.prepare.upcoming, blockIdx.x, gridDim.x);
     NO_UNROLL
     for (uint32_t first = 0; first < operand.tokens * a.chunks.value; first += a.round_chunks) {
         if (first) fetch_constants<true>(constants, p, c = chunk_in_round(a, first, operand.tokens));
@@ -174,5 +175,5 @@ KERNEL(matmul_fused, fused_args, MOST_THREADS_IN_BLOCK, 1)
         __syncthreads();
         store_row_tiles(a, sums, first, count, tokens);
     }
-    prefetch_upcoming(a.prepare.upcoming, blockIdx.x, gridDim.x);
+    if (!a.prefetches_first) prefetch_upcoming(a.prepare.upcoming, blockIdx.x, gridDim.x);
 }

@@ -62,21 +62,24 @@ DEVICE void multiply_staged(tile_sums (&y)[WARP_TILES], const uint8_t *weights, 
     }
 }
 
-template <int WARPS> DEVICE void multiply_ternary_wide(const matmul_args &a)
+/* Two blocks of four warps fill each other's waits at barriers, which one of eight cannot. */
+KERNEL(matmul_ternary_wide, matmul_args, LEAST_MATMUL_THREADS, 2)
 {
+    constexpr uint32_t WARPS = LEAST_MATMUL_WARPS;
+    static_assert(2 * WARPS == STAGED_TILES, "each warp copies two tiles of the operand");
     constexpr uint32_t PLACES = STAGED_TILES + WARPS / 2, STAGE_BYTES = PLACES * TERNARY_TILE_BYTES;
     SHARED(uint8_t, stages, [TERNARY_STAGES * STAGE_BYTES]);
     const matmul_block b = find_block(a, WIDE_TOKENS);
     uint32_t across = b.is.weights.tiles_across, token_tile = warp() % 2 * WARP_TILES;
     /* Whole warps copy the codes, and four lanes the 64 bytes that follow those of each tile. */
-    const stage_copy operand = plan_copy(a, b, warp() % STAGED_TILES, 16 * lane()),
-                     more_operand = plan_copy(a, b, (warp() + WARPS) % STAGED_TILES, 16 * lane()),
+    const stage_copy operand = plan_copy(a, b, warp(), 16 * lane()),
+                     more_operand = plan_copy(a, b, warp() + WARPS, 16 * lane()),
                      weights = plan_copy(a, b, STAGED_TILES + warp() / 2, 16 * (threadIdx.x % (2 * WARP))),
                      tail = plan_copy(a, b, threadIdx.x / 4, PLANE_BYTES + 16 * member());
     auto copy_stage = [&](uint32_t stage, uint32_t at) {
         if (at < across) {
             operand.start<2>(stages + stage, at);
-            if (WARPS < STAGED_TILES) more_operand.start<2>(stages + stage, at);
+            more_operand.start<2>(stages + stage, at);
             weights.start<1>(stages + stage, at);
             if (threadIdx.x < 4 * PLACES) tail.start<1>(stages + stage, at);
         }
@@ -104,14 +107,4 @@ template <int WARPS> DEVICE void multiply_ternary_wide(const matmul_args &a)
         add_wide(total, y);
     }
     store_wide(b, total, b.row_block * (WARPS / 2) + warp() / 2, token_tile);
-}
-
-KERNEL(matmul_ternary_wide, matmul_args, WIDE_THREADS / 2, 2)
-{
-    multiply_ternary_wide<WIDE_THREADS / WARP / 2>(a);
-}
-
-KERNEL(matmul_ternary_tall, matmul_args, WIDE_THREADS, 1)
-{
-    multiply_ternary_wide<WIDE_THREADS / WARP>(a);
 }
