@@ -31,18 +31,27 @@ def run(command: list[Any]) -> tuple[Any, str]:
 def time_sprig(o: argparse.Namespace) -> tuple[Rates, float]:
     """The rates, and the share of the streaming read rate that decoding reaches."""
     sizes = ["--prompt-tokens", o.prompt_tokens, "--new-tokens", o.new_tokens, "--threads", o.threads]
-    plain = ["--backend", o.backend, "--drafter", "none", "--repeat", 1, "--json"]
+    plain = ["--backend", o.backend, "--drafter", "none", "--repeat", o.repeat, "--json"]
     report, _ = run([o.sprig, "bench", o.model, *sizes, *plain, *(f"--set={setting}" for setting in o.set)])
     share = report["decode_tps"] * report["bytes_per_token"] / (report["stream_gbps"] * 1e9)
     return (report["prefill_tps"], report["decode_tps"]), share
 
 
-def time_peer(o: argparse.Namespace, model: str, flags: list[str]) -> Rates:
-    command = [o.llama_bench, "-m", model, "-t", o.threads, "-r", 1, "-o", "json", *flags]
+def median_rate(result: dict[str, Any]) -> float:
+    return float(statistics.median(result.get("samples_ts") or [result["avg_ts"]]))
+
+
+def time_peer(o: argparse.Namespace, model: str, flags: list[str], repeat: int = 1) -> Rates:
+    command = [o.llama_bench, "-m", model, "-t", o.threads, "-r", repeat, "-o", "json", *flags]
     if "-gp " not in subprocess.run([o.llama_bench, "--help"], capture_output=True, text=True, check=False).stdout:
         (prefill,), _ = run([*command, "-p", o.prompt_tokens, "-n", 0])
         (decode,), _ = run([*command, "-p", 0, "-n", o.new_tokens, "-d", o.prompt_tokens])
-        return prefill["avg_ts"], decode["avg_ts"]
+        return median_rate(prefill), median_rate(decode)
+    if repeat > 1:
+        (prefill, decode), _ = run(
+            [*command, "-p", o.prompt_tokens, "-n", 0, "-gp", f"{o.prompt_tokens},{o.new_tokens}"]
+        )
+        return median_rate(prefill), median_rate(decode)
     # ik_llama.cpp logs how fast it read the prompt that it decodes after, which saves reading a long one twice.
     (decode,), log = run([*command, "-p", 0, "-n", 0, "-gp", f"{o.prompt_tokens},{o.new_tokens}", "-v"])
     logged = re.search(rf"prompt eval time = *([\d.]+) ms / *{o.prompt_tokens} tokens", log)
@@ -63,6 +72,9 @@ def parse(words: list[str]) -> argparse.Namespace:
     parser.add_argument("--sprig", default=SPRIG)
     parser.add_argument("--backend", default="cpu", help="Sprig's; the peer takes its own flags")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting for Sprig")
+    parser.add_argument(
+        "--repeat", type=int, default=1, help="runs in a round, whose median counts; a GPU's first is slow"
+    )
     for name, default in (("threads", 2), ("prompt-tokens", 512), ("new-tokens", 64), ("rounds", 5)):
         parser.add_argument(f"--{name}", type=int, default=default, help=f"default {default}")
     return parser.parse_args(words)
@@ -85,12 +97,12 @@ def main() -> None:
     for turn in range(options.rounds):
         # Swapping who goes first keeps a drifting machine from favouring either.
         if turn % 2:
-            theirs.append(time_peer(options, peer_model, flags))
+            theirs.append(time_peer(options, peer_model, flags, options.repeat))
         rates, share = time_sprig(options)
         ours.append(rates)
         shares.append(share)
         if not turn % 2:
-            theirs.append(time_peer(options, peer_model, flags))
+            theirs.append(time_peer(options, peer_model, flags, options.repeat))
     for i, phase in enumerate(("prefill", "decode")):
         ratios = [a[i] / b[i] for a, b in zip(ours, theirs, strict=True)]
         medians = [statistics.median(rates[i] for rates in side) for side in (ours, theirs)]
