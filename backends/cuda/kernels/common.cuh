@@ -232,8 +232,7 @@ DEVICE float divide(float dividend, float by, float reciprocal)
     return fmaf(fmaf(-by, rough, dividend), reciprocal, rough);
 }
 
-/* These three are as SPRIG_VALUE_QUANTISED says, given the largest magnitude in the group. An infinite one gives NaN.
- */
+/* These three are as SPRIG_VALUE_QUANTISED says, given the group's largest magnitude. An infinite one gives NaN. */
 DEVICE float quantised_scale(float largest)
 {
     return divide(largest, 127, 1.0F / 127);

@@ -83,7 +83,7 @@ DEVICE void unpack_f16(float (&to)[4], uint2 words)
 
 /* 2 bits in groups of 128, with F16 scales and no offsets. */
 struct ternary_tile : tile_codes<2> {
-    enum { RUN = CHUNK_TILES, OPERAND_BYTES = PLANE_BYTES + TOTALS_BYTES };
+    enum { RUN = CHUNK_TILES };
     uint2 packed_scales;
 
     static __device__ __forceinline__ uint32_t bytes(const matrix &)
@@ -118,12 +118,11 @@ struct ternary_tile : tile_codes<2> {
         add_group(y, dots, scales, 1, totals);
     }
 
-    /* By N operand tiles that are OPERAND_BYTES apart. */
     template <int N>
     __device__ __forceinline__ void multiply(tile_sums (&y)[N], const matrix &, const uint8_t *, const uint8_t *x) const
     {
         UNROLL
-        for (int n = 0; n < N; n++, x += OPERAND_BYTES)
+        for (int n = 0; n < N; n++, x += OPERAND_TILE_BYTES)
             multiply_by(y[n], x + 16 * lane(), PLANE_BYTES / 2, load<float4>(x + PLANE_BYTES + 16 * member()));
     }
 };
@@ -131,7 +130,7 @@ struct ternary_tile : tile_codes<2> {
 /* 4 or 8 bits in groups of 32, with F16 scales and no offsets: Q4_0 and Q8_0. It gives the bits of a general_tile, but
  * has no branch among its loads. */
 template <int BITS> struct simple_tile : tile_codes<BITS> {
-    enum { RUN = 1, OPERAND_BYTES = OPERAND_TILE_BYTES, CODE_BYTES = BITS / 2 * PLANE_BYTES };
+    enum { RUN = 1, CODE_BYTES = BITS / 2 * PLANE_BYTES };
     uint2 packed_scales[4];
 
     static __device__ __forceinline__ uint32_t bytes(const matrix &)
@@ -152,7 +151,7 @@ template <int BITS> struct simple_tile : tile_codes<BITS> {
     {
         UNROLL
         for (int i = 0; i < 4 * N; i++) {
-            const uint8_t *operand = x + i % N * OPERAND_BYTES;
+            const uint8_t *operand = x + i % N * OPERAND_TILE_BYTES;
             float scales[4];
             unpack_f16(scales, packed_scales[i / N]);
             this->multiply_step(y[i % N], i / N, step_codes(operand, i / N), scales, BITS == 8 ? 0 : 8,
@@ -163,7 +162,7 @@ template <int BITS> struct simple_tile : tile_codes<BITS> {
 
 /* Any integer encoding, scaled every 32 columns, or every 16. */
 template <int BITS> struct general_tile : tile_codes<BITS> {
-    enum { RUN = 1, OPERAND_BYTES = OPERAND_TILE_BYTES };
+    enum { RUN = 1 };
 
     static __device__ __forceinline__ uint32_t bytes(const matrix &m)
     {
@@ -192,7 +191,7 @@ template <int BITS> struct general_tile : tile_codes<BITS> {
                 if (m.has_offset) fetch_floats(offsets, m.scale_type, at + TILE_ROWS * size);
                 UNROLL
                 for (int n = 0; n < N; n++) {
-                    const uint8_t *operand = x + n * OPERAND_BYTES;
+                    const uint8_t *operand = x + n * OPERAND_TILE_BYTES;
                     uint2 codes = step_codes(operand, step);
                     if (parts == 2) codes = part ? make_uint2(0, codes.y) : make_uint2(codes.x, 0);
                     float4 totals = step_totals(operand, step);

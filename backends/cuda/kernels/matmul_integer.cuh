@@ -1,5 +1,5 @@
 /* Integer weights by int8 activations. Kernels for a few tokens and wide ones for many get their bits from the same
- * tiles. The wide ternary ones are in matmul_ternary_wide.cuh. */
+ * tiles. The wide ternary one is in matmul_ternary_wide.cuh. */
 #pragma once
 
 #include "integer_tiles.cuh"
@@ -45,14 +45,15 @@ KERNEL(matmul_integer, matmul_args, MOST_THREADS_IN_BLOCK, 1)
 
 enum { STAGED_TILES = WIDE_TOKENS / TILE_TOKENS, WARP_TILES = STAGED_TILES / 2, WIDE_THREADS = 8 * WARP };
 
-template <int BYTES> DEVICE void stage_operand(uint8_t *to, const uint8_t *from, uint32_t tiles_across)
+DEVICE void stage_operand(uint8_t *to, const uint8_t *from, uint32_t tiles_across)
 {
     NO_UNROLL
     for (uint32_t tile = warp(); tile < STAGED_TILES; tile += warps()) {
         const uint8_t *mine = from + tile * tiles_across * OPERAND_TILE_BYTES + 16 * lane();
         UNROLL
-        for (uint32_t at = 0; at < BYTES; at += 16 * WARP)
-            if (at + 16 * lane() < BYTES) copy_async(to + tile * BYTES + 16 * lane() + at, mine + at);
+        for (uint32_t at = 0; at < OPERAND_TILE_BYTES; at += 16 * WARP)
+            if (at + 16 * lane() < OPERAND_TILE_BYTES)
+                copy_async(to + tile * OPERAND_TILE_BYTES + 16 * lane() + at, mine + at);
     }
 }
 
@@ -83,7 +84,7 @@ DEVICE void store_wide(const matmul_block &b, const tile_sums (&y)[WARP_TILES], 
  * multiplied, the next one's activations travel to the other stage and its weights to registers. */
 template <typename TILE> DEVICE void multiply_wide(const matmul_args &a, const matmul_block &b, uint8_t *stages)
 {
-    constexpr int STAGE_BYTES = STAGED_TILES * TILE::OPERAND_BYTES;
+    constexpr int STAGE_BYTES = STAGED_TILES * OPERAND_TILE_BYTES;
     static_assert(TILE::RUN == 1, "each tile is summed apart");
     const matrix &m = b.is.weights;
     uint32_t row_tile = b.row_block * (warps() / 2) + warp() / 2, token_tile = warp() % 2 * WARP_TILES;
@@ -95,19 +96,19 @@ template <typename TILE> DEVICE void multiply_wide(const matmul_args &a, const m
     next.begin(m, weights, true);
     await_inputs();
     if (!b.tokens) return;
-    stage_operand<TILE::OPERAND_BYTES>(stages, x, operand_tiles_across(m.columns));
+    stage_operand(stages, x, operand_tiles_across(m.columns));
     NO_UNROLL
     for (uint32_t at = 0; at < m.tiles_across; at++, weights += TILE::bytes(m)) {
         TILE tile = next;
         copy_async_wait();
         __syncthreads();
         if (at + 1 < m.tiles_across) {
-            stage_operand<TILE::OPERAND_BYTES>(stages + (at + 1) % 2 * STAGE_BYTES, x + (at + 1) * OPERAND_TILE_BYTES,
-                                               operand_tiles_across(m.columns));
+            stage_operand(stages + (at + 1) % 2 * STAGE_BYTES, x + (at + 1) * OPERAND_TILE_BYTES,
+                          operand_tiles_across(m.columns));
             next.begin(m, weights + TILE::bytes(m), true);
         }
         tile_sums y[WARP_TILES] = {};
-        if (busy) tile.multiply(y, m, weights, stages + at % 2 * STAGE_BYTES + token_tile * TILE::OPERAND_BYTES);
+        if (busy) tile.multiply(y, m, weights, stages + at % 2 * STAGE_BYTES + token_tile * OPERAND_TILE_BYTES);
         add_wide(total, y);
     }
     store_wide(b, total, row_tile, token_tile);

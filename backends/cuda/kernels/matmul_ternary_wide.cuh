@@ -6,7 +6,7 @@
 
 enum { TERNARY_STAGES = 3, COPY_BYTES = 16 * WARP };
 
-static_assert((int)ternary_tile::OPERAND_BYTES == (int)TERNARY_TILE_BYTES, "a stage has places of one size");
+static_assert(PLANE_BYTES + TOTALS_BYTES == TERNARY_TILE_BYTES, "a stage has places of one size");
 
 /* A stage holds the operand's tiles, and then the weights'. A thread's copy for the first tile of columns is from
  * `from` to byte `to`, and each later one is from `step` bytes further. */
