@@ -40,19 +40,13 @@ def test_matmuls_and_attention_use_tensor_cores(kernels):
     assert kernels["matmul_ternary_wide"].count("LDGSTS") > 0
 
 
-def test_no_kernel_spills(kernels):
-    assert len(kernels) > 20 and all(k.code for k in kernels.values())
-    assert [name for name, k in kernels.items() if k.stack_bytes or k.count("(STL|LDL)")] == []
-
-
-@pytest.mark.parametrize("architecture", ["80", "89", "90", "120"])
-def test_no_kernel_spills_on_other_cards(architecture, kernels):
-    if f"sm_{architecture}" not in dump(FATBIN, "-lelf"):
-        pytest.skip(f"this build has no code for sm_{architecture}")
-    stacks = re.findall(
-        r"Function (\w+):.*?STACK:(\d+)", dump(FATBIN, "-res-usage", "-arch", f"sm_{architecture}"), re.S
-    )
-    assert dict(stacks) == dict.fromkeys(kernels, "0")
+@pytest.mark.parametrize("architecture", ["sm_80", "sm_86", "sm_89", "sm_90", "sm_120"])
+def test_no_kernel_spills(architecture, kernels):
+    if architecture not in dump(FATBIN, "-lelf"):
+        pytest.skip(f"this build has no code for {architecture}")
+    built = read_kernels(FATBIN, architecture)
+    assert built.keys() == kernels.keys() and len(built) > 20 and all(k.code for k in built.values())
+    assert [name for name, k in built.items() if k.stack_bytes or k.count("(STL|LDL)")] == []
 
 
 @pytest.mark.parametrize("name", ["prepare", "matmul_fused"])

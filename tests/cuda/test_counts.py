@@ -126,15 +126,15 @@ def test_the_emulator_is_never_picked_unasked():
     assert report("run", MODEL, "-p", "Hello", "-n", 1, env={"SPRIG_BACKEND": None})["backend"] != "cuda-emulated"
 
 
-@pytest.mark.parametrize(
-    ("setting", "newer"), [("prefetch=true", True), ("overlap=true", False), ("overlap=false", True)]
-)
-def test_launches_overlap_only_in_narrow_passes_of_kernels_built_for_it(setting, newer, tmp_path):
+@pytest.mark.parametrize(("asked", "newer"), [(None, True), ("true", True), ("true", False), ("false", True)])
+def test_launches_overlap_only_in_narrow_passes_of_kernels_built_for_it(asked, newer, tmp_path):
     env = {"CUDA_EMULATOR_OVERLAP": 1 if newer else None, "CUDA_EMULATOR_TRACE": tmp_path / "trace"}
-    words = ("--prompt-tokens", 40, "--new-tokens", 2, "--repeat", 1, "--set", f"backend.{setting}")
+    words = ("--prompt-tokens", 40, "--new-tokens", 2, "--repeat", 1)
+    words += ("--set", f"backend.overlap={asked}") if asked else ()
     sprig("bench", MODEL, "--drafter", "none", "--context", 64, "--set", "backend=cuda-emulated", *words, env=env)
-    kernels = [line.split() for line in (tmp_path / "trace").read_text().splitlines() if line.startswith("kernel")]
-    overlapping = {words[1] for words in kernels if words[-1] == "overlaps"}
-    waiting = {words[1] for words in kernels if words[-1] != "overlaps"}
-    assert {"read_through", "matmul_ternary_wide"} <= waiting - overlapping
-    assert "matmul_fused" in overlapping if newer and setting != "overlap=false" else not overlapping
+    trace = (tmp_path / "trace").read_text()
+    assert all(f"kernel {name} " in trace for name in ("read_through", "matmul_ternary_wide", "matmul_fused"))
+    for graph in trace.split("graph\n"):
+        overlaps = newer and asked != "false" and "matmul_ternary_wide" not in graph
+        for line in re.findall(r"^kernel .*", graph, re.MULTILINE):
+            assert line.endswith("overlaps") == (overlaps and "read_through" not in line), line
