@@ -128,10 +128,12 @@ def test_the_emulator_is_never_picked_unasked():
 
 @pytest.mark.parametrize(("asked", "newer"), [(None, True), ("true", True), ("true", False), ("false", True)])
 def test_launches_overlap_only_in_narrow_passes_of_kernels_built_for_it(asked, newer, tmp_path):
-    env = {"CUDA_EMULATOR_OVERLAP": 1 if newer else None, "CUDA_EMULATOR_TRACE": tmp_path / "trace"}
-    words = ("--prompt-tokens", 40, "--new-tokens", 2, "--repeat", 1)
-    words += ("--set", f"backend.overlap={asked}") if asked else ()
-    sprig("bench", MODEL, "--drafter", "none", "--context", 64, "--set", "backend=cuda-emulated", *words, env=env)
+    env = {"CUDA_EMULATOR_OVERLAP": 1 if newer else None}
+    engine = (MODEL, "--drafter", "none", "--context", 64, "--set", "backend=cuda-emulated")
+    engine += ("--set", f"backend.overlap={asked}") if asked else ()
+    sprig("run", *engine, "-p", "Hello", "-n", 1, env=env)  # Keeps the first use's self-check out of the trace.
+    env |= {"CUDA_EMULATOR_TRACE": tmp_path / "trace"}
+    sprig("bench", *engine, "--prompt-tokens", 40, "--new-tokens", 2, "--repeat", 1, env=env)
     trace = (tmp_path / "trace").read_text()
     assert all(f"kernel {name} " in trace for name in ("read_through", "matmul_ternary_wide", "matmul_fused"))
     for graph in trace.split("graph\n"):
