@@ -47,4 +47,5 @@ configure_file(${PROJECT_SOURCE_DIR}/plugins.d/cuda-emulated.yaml ${PROJECT_BINA
 
 sprig_add_test(emulator SOURCES emulator_test.c LIBRARIES stand_in)
 emulate(test_emulator planted.cu)
+emulate(test_emulator dividing.cu)
 sprig_add_test(cuda_models SOURCES models_test.c LIBRARIES test_op_by_op)

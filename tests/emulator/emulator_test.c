@@ -1,4 +1,5 @@
 /* The emulator must catch what a card would punish. */
+#include "dividing.h"
 #include "fragments.h"
 #include "planted.h"
 #include "stand_in.h"
@@ -179,6 +180,22 @@ START_TEST(mma_follows_the_fragment_layouts)
 }
 END_TEST
 
+/* The emulator's reciprocal is exact, and a card's is not. A power of two changes no rounding, so every mantissa at
+ * both ends of the range and in its middle stands for all floats. */
+START_TEST(quantising_divides_exactly_with_any_cards_reciprocal)
+{
+    const uint32_t mantissas = 1U << 23, first = sprig_float_bits((float[]){1e-30F, 1, 0x1p127F}[_i]);
+    uint32_t wrong = 0;
+    for (uint32_t bits = first; bits < first + mantissas; bits++) {
+        float largest = sprig_float_from_bits(bits);
+        wrong += kernel_scale(largest) != largest / 127;
+        for (int error = -1; error <= 1; error++)
+            wrong += kernel_factor(largest, error) != 127 / largest;
+    }
+    ck_assert_uint_eq(wrong, 0);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("emulator");
@@ -190,6 +207,7 @@ Suite *test_suite(void)
     tcase_add_test_raise_signal(cases, a_read_past_the_end_is_fatal, SIGSEGV);
     tcase_add_test(cases, the_drivers_rules_are_enforced);
     tcase_add_loop_test(cases, mma_follows_the_fragment_layouts, STEP_MMA_U8, STEP_MMA_BF16 + 1);
+    tcase_add_loop_test(cases, quantising_divides_exactly_with_any_cards_reciprocal, 0, 3);
     suite_add_tcase(suite, cases);
     return suite;
 }
