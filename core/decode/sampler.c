@@ -193,9 +193,10 @@ int32_t sampler_choose_from_best(sampler *s, const int32_t *ids, const float *lo
     if (!sampler_can_use_best(s, count)) return SAMPLER_NEEDS_ROW;
     for (uint32_t i = 0; i < count; i++)
         if ((uint32_t)ids[i] >= s->columns) return SAMPLER_NEEDS_ROW;
-    /* No token that was left out is above the last logit, and penalties only lower it. */
+    /* Every token that was left out is worse than the last pick, ties included, and penalties only lower it. */
+    const candidate last = {logits[count - 1], ids[count - 1]};
     uint32_t kept = collect(s, ids, logits, count);
-    if (kept < s->settings.top_k || s->candidates[kept - 1].logit <= logits[count - 1]) return SAMPLER_NEEDS_ROW;
+    if (kept < s->settings.top_k || is_better(last, s->candidates[kept - 1])) return SAMPLER_NEEDS_ROW;
     return draw(s, kept, position);
 }
 

@@ -24,7 +24,7 @@ sprig_status sampler_open(sampler *s, const sprig_sampling *settings, uint32_t c
 void sampler_close(sampler *s);
 /* False if the best `count` logits can never settle the choice. */
 bool sampler_can_use_best(const sampler *s, uint32_t count);
-/* From a row's best logits, in order: the token that the whole row would give, or SAMPLER_NEEDS_ROW. */
+/* From a row's best logits, in pick's order: the token that the whole row would give, or SAMPLER_NEEDS_ROW. */
 int32_t sampler_choose_from_best(sampler *s, const int32_t *ids, const float *logits, uint32_t count,
                                  uint32_t position);
 /* SAMPLER_NO_TOKEN if no allowed token has a finite logit. */

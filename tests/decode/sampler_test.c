@@ -87,6 +87,24 @@ START_TEST(every_shortcut_agrees_with_the_definition)
 }
 END_TEST
 
+START_TEST(tied_logits_need_the_row_only_when_a_token_left_out_could_win)
+{
+    const int32_t ids[] = {2, 5, 9};
+    const float logits[] = {1, 1, 1};
+    sampler s;
+    sprig_sampling set = {.size = sizeof set, .presence_penalty = 1};
+    ASSERT_OK(sampler_open(&s, &set, COLUMNS, NULL, &test_error));
+    for (uint32_t i = 0; i < 3; i++) {
+        ck_assert_int_eq(sampler_choose_from_best(&s, ids, logits, 3, i), ids[i]);
+        sampler_accept(&s, ids[i]);
+    }
+    ck_assert_int_eq(sampler_choose_from_best(&s, ids, logits, 3, 3), SAMPLER_NEEDS_ROW);
+    /* The penalty lowers token 9 to a tie with token 5, and so perhaps with tokens 6 to 8. */
+    ck_assert_int_eq(sampler_choose_from_best(&s, (int32_t[]){9, 2, 5}, (float[]){2, 1, 1}, 3, 3), SAMPLER_NEEDS_ROW);
+    sampler_close(&s);
+}
+END_TEST
+
 START_TEST(tokens_come_as_often_as_softmax_says)
 {
     enum { DRAWS = 40000 };
@@ -121,6 +139,7 @@ Suite *test_suite(void)
     Suite *suite = suite_create("sampler");
     TCase *cases = tcase_create("sampler");
     tcase_add_test(cases, every_shortcut_agrees_with_the_definition);
+    tcase_add_test(cases, tied_logits_need_the_row_only_when_a_token_left_out_could_win);
     tcase_add_test(cases, tokens_come_as_often_as_softmax_says);
     tcase_add_test(cases, bad_rows_and_settings_are_refused);
     suite_add_tcase(suite, cases);
