@@ -19,6 +19,7 @@ BACKENDS = os.environ.get("SPRIG_TEST_BACKEND", "cpu").split(",")
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("SPRIG_BUILD", ROOT / "build"))
 PROGRAM = BUILD / "bin" / "sprig"
+CACHE = BUILD / "test-cache"  # tools/test empties it before each run.
 SHARED = Path(os.environ.get("SPRIG_SHARED", ROOT.parent / "shared"))
 TINY = ROOT / "tests" / "data" / "tiny"
 MODEL = TINY / "tiny-PQ2_0.gguf"

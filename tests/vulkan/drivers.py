@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import BUILD, MODEL, SANITIZED, TINY, environment, sprig
+from harness import BUILD, CACHE, MODEL, SANITIZED, TINY, environment, sprig
 
 HERE = Path(__file__).parent
 MANIFESTS = Path("/usr/share/vulkan")
@@ -44,7 +44,7 @@ def lavapipe(subgroup=8):
         "LP_NATIVE_VECTOR_WIDTH": 32 * subgroup,
         # The sanitized build, in build/asan, reuses the compiled shaders. One width's must not reach another.
         "MESA_SHADER_CACHE_DIR": (BUILD.parent if BUILD.name == "asan" else BUILD) / f"lavapipe-{subgroup}",
-        "XDG_CACHE_HOME": BUILD / "vulkan-cache",
+        "XDG_CACHE_HOME": CACHE / "vulkan",
     }
 
 
