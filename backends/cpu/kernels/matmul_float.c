@@ -29,7 +29,9 @@ INLINE void multiply_block(uint32_t type, int vectors, int tokens, const float_p
 {
     const uint8_t *first = (const uint8_t *)p->tiles + row / TILE_ROWS * p->tile_bytes, *tiles[MOST_VECTORS];
     const size_t rows = p->rows - row, x_stride = p->x_stride;
-    const ptrdiff_t ahead = token ? 0 : ONE_STREAM ? vectors * (ptrdiff_t)p->tile_bytes : 2048;
+    /* Nothing follows a short block. A delta layer's gates are one, and would fetch several times their size. */
+    const bool fetches_next_block = ONE_STREAM && rows >= (size_t)STREAMS * TILE_ROWS;
+    const ptrdiff_t ahead = token ? 0 : fetches_next_block ? vectors * (ptrdiff_t)p->tile_bytes : 2048;
     const size_t column_bytes = TILE_ROWS * sprig_type_bits(type) / 8;
     const float *x = p->x + token * x_stride;
     float *out = p->out + token * p->out_stride + row;
@@ -62,7 +64,7 @@ INLINE void multiply_rows(uint32_t type, int vectors, const float_product *p, ui
 INLINE void multiply(uint32_t type, const float_product *p)
 {
     for (uint32_t row = 0; row < p->rows;) {
-        if (p->tokens == 1 && p->rows - row > TILE_ROWS) {
+        if (p->tokens == 1 && p->rows - row > (ONE_STREAM ? 2 : 1) * TILE_ROWS) {
             multiply_block(type, MOST_VECTORS, 1, p, row, 0);
             row += MOST_VECTORS * LANES;
         } else if (VECTORS > TILE_VECTORS && p->rows - row <= TILE_ROWS) {
