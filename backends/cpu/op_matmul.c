@@ -49,6 +49,7 @@ static integer_product product_of(const sprig_executable *pass, const part *p, p
                              .first_band = is.band,
                              .bands = is.bands,
                              .tokens = is.tokens,
+                             .fetches_near = pass->device->fetches_near,
                              .bypasses_cache = pass->bypasses_cache,
                              .codes = code_row(pass, p->in, is.token),
                              .facts = facts_row(pass, p->in, is.token),

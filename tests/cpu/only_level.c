@@ -11,5 +11,5 @@ sprig_status choose_kernels(const char *wanted, const cpu_kernels **out, sprig_e
 
 bool should_fetch_near(void)
 {
-    return false;
+    return FETCHES_NEAR;
 }

@@ -75,7 +75,8 @@ typedef struct split_group {
 typedef struct integer_product {
     const sprig_weight *weight;
     uint32_t first_band, bands, tokens;
-    bool bypasses_cache; /* For a lone token, dense weights are prefetched past the last-level cache. */
+    bool fetches_near;   /* For a few tokens, one stream of weights is prefetched to the first-level cache. */
+    bool bypasses_cache; /* If they are dense, it then goes past the last-level cache. */
     const int8_t *codes;
     const group_facts *facts;
     float *out;

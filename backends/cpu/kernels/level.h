@@ -61,6 +61,9 @@ enum { READ_AHEAD_ROWS = 4 };
 enum { READ_AHEAD_ROWS = LANES == 16 ? 3 : 2 };
 #endif
 
+/* How far ahead a lone tile is fetched, on a core that fetches near. With half as much, a Zen 5 waits for memory. */
+enum { NEAR_AHEAD = 8 << 10 };
+
 INLINE void fetch_line(const uint8_t *line, bool to_first_level)
 {
     if (to_first_level)

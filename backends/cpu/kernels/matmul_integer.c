@@ -61,8 +61,7 @@ INLINE void add_unit(variant k, int vectors, int tokens, vi sums[MOST_TOKENS][MO
     }
 }
 
-/* A lone vector would wait for its own sums. So each field of a unit has one, which also saves shifting it down.
- * One stream is not prefetched, as that would disturb the core's own prefetcher. */
+/* A lone vector would wait for its own sums. So each field of a unit has one, which also saves shifting it down. */
 INLINE void add_lone_units(variant k, int tokens, vi sums[MOST_TOKENS][MOST_VECTORS], const uint8_t *units,
                            const int8_t *codes, size_t stride)
 {
@@ -93,8 +92,17 @@ typedef struct place {
     size_t column, units, scales, offsets;
     ptrdiff_t ahead;
     uint32_t scale_type;
-    bool has_offset;
+    bool has_offset, fetches_near;
 } place;
+
+/* One stream is prefetched only where the core fetches near: it would disturb a Zen 4's own prefetcher. */
+INLINE void fetch_lone_step(const uint8_t *tile, place at, size_t units)
+{
+    if (!at.fetches_near) return;
+    UNROLLED_FOR (size_t u = 0; u < units; u++)
+        fetch_line(tile + at.units + u * UNIT_BYTES + NEAR_AHEAD, true);
+    fetch_line(tile + at.scales + NEAR_AHEAD, true);
+}
 
 INLINE void add_step(variant k, int vectors, int tokens, vf totals[MOST_TOKENS][STREAMS * TILE_VECTORS], size_t first,
                      const uint8_t *const *tiles, place at, const int8_t *codes, const group_facts *facts,
@@ -108,6 +116,7 @@ INLINE void add_step(variant k, int vectors, int tokens, vf totals[MOST_TOKENS][
         UNROLLED_FOR (int v = 0; v < vectors; v++)
             sums[t][v] = vi_apart(start);
     }
+    if (vectors == 1 && ONE_STREAM) fetch_lone_step(tiles[0], at, units);
     if (vectors == 1) add_lone_units(k, tokens, sums, tiles[0] + at.units, codes, columns);
 #pragma GCC unroll 1
     for (size_t u = 0; u < units && vectors > 1; u++) {
@@ -150,7 +159,8 @@ INLINE void multiply_block(variant k, int tile_count, int tokens, const integer_
                          : tile_count == STREAMS ? NARROW_AHEAD
                                                  : 2048,
                 .scale_type = k.plain ? SPRIG_F16 : weight->encoding.scale_type,
-                .has_offset = !k.plain && weight->encoding.has_offset};
+                .has_offset = !k.plain && weight->encoding.has_offset,
+                .fetches_near = p->fetches_near};
     const size_t code_bytes = group * k.bits * TILE_ROWS / 8;
     const size_t scale_bytes = TILE_ROWS * sprig_type_bits(at.scale_type) / 8;
 
