@@ -85,6 +85,16 @@ static bool can_overlap(const op_context *c, const sprig_op *first, const sprig_
     return !writes_to(c, a, b->in) && !writes_to(c, b, a->in);
 }
 
+/* The ops from `first` up to this one may run in any order. */
+static uint32_t end_of_overlap(const op_context *c, uint32_t first)
+{
+    const sprig_program *program = c->executable->program;
+    for (uint32_t end = first + 1; end < program->op_count; end++)
+        for (uint32_t i = first; i < end; i++)
+            if (!can_overlap(c, SPRIG_AT(program->ops, i), SPRIG_AT(program->ops, end))) return end;
+    return program->op_count;
+}
+
 static void record_op(const op_context *c, const sprig_op *op)
 {
     switch (op->kind) {
@@ -113,16 +123,15 @@ static void record_pass(recorder *r, const sprig_executable *e, pass_shape shape
     const sprig_program *program = e->program;
     op_context c = {r, e, program->cache, shape, tables_for(shape), NULL};
     record_timestamp(r, e, 0);
-    for (uint32_t i = 0, since_barrier = 0; i < program->op_count; i++) {
-        const sprig_op *op = SPRIG_AT(program->ops, i);
-        for (uint32_t j = since_barrier; j < i; j++) {
-            if (!e->seconds && can_overlap(&c, SPRIG_AT(program->ops, j), op)) continue;
-            record_barrier(r);
-            since_barrier = i;
+    for (uint32_t first = 0, end; first < program->op_count; first = end) {
+        end = e->seconds ? first + 1 : end_of_overlap(&c, first);
+        if (first) record_barrier(r);
+        /* The last is as a rule a delta layer's gates: a few slow workgroups, which should not be the last to start. */
+        for (uint32_t i = end; i > first; i--) {
+            c.constants = &e->constants[i - 1];
+            record_op(&c, SPRIG_AT(program->ops, i - 1));
         }
-        c.constants = &e->constants[i];
-        record_op(&c, op);
-        record_timestamp(r, e, i + 1);
+        record_timestamp(r, e, end);
     }
     record_end(r);
 }
