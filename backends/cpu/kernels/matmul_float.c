@@ -64,7 +64,7 @@ INLINE void multiply_rows(uint32_t type, int vectors, const float_product *p, ui
 INLINE void multiply(uint32_t type, const float_product *p)
 {
     for (uint32_t row = 0; row < p->rows;) {
-        if (p->tokens == 1 && p->rows - row > (ONE_STREAM ? 2 : 1) * TILE_ROWS) {
+        if (p->tokens == 1 && p->rows - row > MOST_VECTORS * LANES / 2) {
             multiply_block(type, MOST_VECTORS, 1, p, row, 0);
             row += MOST_VECTORS * LANES;
         } else if (VECTORS > TILE_VECTORS && p->rows - row <= TILE_ROWS) {
