@@ -18,9 +18,13 @@
 /* An idle thread spins through the gap between two ops, yields through the one between two passes, then sleeps. */
 enum { LINE = 128, SPINS = 2000, YIELDS = 2000 };
 
+typedef struct task_range {
+    uint32_t first, end;
+} task_range;
+
 typedef struct worker {
-    _Alignas(LINE) atomic_uint left; /* Of its share. Taking one is what allows a thread to read the job. */
-    uint32_t end, index;
+    _Alignas(LINE) _Atomic task_range left; /* Of its share. Taking a task is what allows a thread to read the job. */
+    uint32_t index;
     thread_pool *pool;
     pthread_t thread;
     _Alignas(LINE) atomic_bool at_chore;
@@ -92,31 +96,38 @@ static void idle(worker *self, unsigned turn)
 #endif
 }
 
-static void run_tasks(const job_calls *calls, uint32_t first, uint32_t end, uint32_t thread)
+static void run_tasks(const job_calls *calls, task_range tasks, uint32_t thread)
 {
-    while (first < end) {
+    while (tasks.first < tasks.end) {
         if (calls->one)
-            calls->one(calls->job, first++, thread);
+            calls->one(calls->job, tasks.first++, thread);
         else
-            first += calls->several(calls->job, first, end - first, thread);
+            tasks.first += calls->several(calls->job, tasks.first, tasks.end - tasks.first, thread);
     }
 }
 
 /* A pass waits for tasks, never for threads, so one that the system has paused holds nothing up unless it has a task.
- * Taking some stalls the core, so it takes a quarter of those left: few at a time only when the end is near. */
+ * Taking some stalls the core, so it takes half of those left: few at a time only when the end is near. A helper takes
+ * the later half, since the owner has already prefetched the start. */
 static void take_tasks(thread_pool *pool, uint32_t thread)
 {
     unsigned finished = 0;
     for (uint32_t i = 0; i < pool->threads; i++) {
         worker *owner = &pool->workers[(thread + i) % pool->threads];
-        for (uint32_t left = atomic_load_explicit(&owner->left, memory_order_relaxed); left;) {
-            uint32_t taken = (left + 3) / 4, rest = left - taken;
+        task_range left = atomic_load_explicit(&owner->left, memory_order_relaxed);
+        while (left.first < left.end) {
+            const uint32_t count = (left.end - left.first + 1) / 2;
+            task_range taken = left, rest = left;
+            if (i == 0)
+                taken.end = rest.first += count;
+            else
+                taken.first = rest.end -= count;
             if (!atomic_compare_exchange_weak_explicit(&owner->left, &left, rest, memory_order_acquire,
                                                        memory_order_relaxed))
                 continue;
-            run_tasks(&pool->calls, owner->end - left, owner->end - rest, thread);
+            run_tasks(&pool->calls, taken, thread);
             left = rest;
-            finished += taken;
+            finished += count;
         }
     }
     if (finished) atomic_fetch_add_explicit(&pool->done, finished, memory_order_release);
@@ -153,15 +164,14 @@ static void run_job(thread_pool *pool, job_calls calls, uint32_t count)
 {
     uint64_t mode = swap_float_mode(0, true);
     if (count <= 1 || pool->threads == 1) {
-        run_tasks(&calls, 0, count, 0);
+        run_tasks(&calls, (task_range){0, count}, 0);
     } else {
         pool->calls = calls;
         atomic_store_explicit(&pool->done, 0, memory_order_relaxed);
-        for (uint32_t i = 0, start = 0; i < pool->threads; i++) {
-            worker *w = &pool->workers[i];
-            w->end = (uint32_t)(((uint64_t)count * (i + 1) + pool->threads - 1) / pool->threads);
-            atomic_store_explicit(&w->left, w->end - start, memory_order_release);
-            start = w->end;
+        task_range share = {0};
+        for (uint32_t i = 0; i < pool->threads; i++, share.first = share.end) {
+            share.end = (uint32_t)(((uint64_t)count * (i + 1) + pool->threads - 1) / pool->threads);
+            atomic_store_explicit(&pool->workers[i].left, share, memory_order_release);
         }
         wake(pool);
         take_tasks(pool, 0);

@@ -5,6 +5,9 @@ set(backend ${PROJECT_SOURCE_DIR}/backends/cpu)
 sprig_add_test(cpu_chores SOURCES chore_test.c ${backend}/pool.c ${backend}/read_ahead.c LIBRARIES Threads::Threads)
 target_include_directories(test_cpu_chores PRIVATE ${backend})
 
+sprig_add_test(cpu_pool SOURCES pool_test.c ${backend}/pool.c LIBRARIES Threads::Threads)
+target_include_directories(test_cpu_pool PRIVATE ${backend})
+
 sprig_add_test(cpu_attention SOURCES attention_test.c LIBRARIES ${CMAKE_DL_LIBS})
 target_compile_definitions(test_cpu_attention PRIVATE CPU_PLUGIN="$<TARGET_FILE:plugin_cpu>"
                                                       CPU_LEVELS="$<JOIN:$<TARGET_PROPERTY:plugin_cpu,KERNEL_LEVELS>, >")
