@@ -85,19 +85,24 @@ INLINE void fetch_ahead(const uint8_t *const *tiles, size_t vectors, size_t inde
 
 /* What is far ahead, such as attention's next page, would not last in the first-level cache. So a line comes to the
  * second, and only later to the first. */
+INLINE void fetch_each_tile(const uint8_t *const *tiles, int vectors, size_t byte, ptrdiff_t ahead)
+{
+    enum { NEAR = 512 };
+    if (byte % UNIT_BYTES) return;
+    UNROLLED_FOR (int v = 0; v < vectors; v += TILE_VECTORS) {
+        __builtin_prefetch(tiles[v] + byte + ahead, 0, 2);
+        __builtin_prefetch(tiles[v] + byte + NEAR);
+    }
+}
+
 INLINE void fetch_column(const uint8_t *const *tiles, int vectors, size_t k, size_t column_bytes, ptrdiff_t ahead,
                          bool fetches_near)
 {
-    enum { NEAR = 512 };
-    const size_t byte = k * column_bytes;
-    if (!ONE_STREAM && byte % UNIT_BYTES) return;
-    UNROLLED_FOR (int v = 0; v < vectors; v += TILE_VECTORS) {
-        if (ONE_STREAM) {
-            fetch_ahead(tiles, vectors, v, byte, column_bytes, ahead, fetches_near);
-        } else {
-            __builtin_prefetch(tiles[v] + byte + ahead, 0, 2);
-            __builtin_prefetch(tiles[v] + byte + NEAR);
-        }
+    if (ONE_STREAM) {
+        UNROLLED_FOR (int v = 0; v < vectors; v += TILE_VECTORS)
+            fetch_ahead(tiles, vectors, v, k * column_bytes, column_bytes, ahead, fetches_near);
+    } else {
+        fetch_each_tile(tiles, vectors, k * column_bytes, ahead);
     }
 }
 

@@ -30,7 +30,7 @@ INLINE void multiply_block(uint32_t type, int vectors, int tokens, const float_p
     const uint8_t *first = (const uint8_t *)p->tiles + row / TILE_ROWS * p->tile_bytes, *tiles[MOST_VECTORS];
     const size_t rows = p->rows - row, x_stride = p->x_stride;
     /* Nothing follows a short block. A delta layer's gates are one, and would fetch several times their size. */
-    const bool fetches_next_block = ONE_STREAM && rows >= (size_t)STREAMS * TILE_ROWS;
+    const bool fetches_next_block = ONE_STREAM && vectors == MOST_VECTORS && rows >= (size_t)STREAMS * TILE_ROWS;
     const ptrdiff_t ahead = token ? 0 : fetches_next_block ? vectors * (ptrdiff_t)p->tile_bytes : 2048;
     const size_t column_bytes = TILE_ROWS * sprig_type_bits(type) / 8;
     const float *x = p->x + token * x_stride;
@@ -42,7 +42,10 @@ INLINE void multiply_block(uint32_t type, int vectors, int tokens, const float_p
             sums[t][v] = vf_all(0);
     }
     for (size_t k = 0, depth = p->depth; k < depth; k++) {
-        fetch_column(tiles, vectors, k, column_bytes, ahead, false);
+        if (fetches_next_block)
+            fetch_column(tiles, vectors, k, column_bytes, ahead, false);
+        else
+            fetch_each_tile(tiles, vectors, k * column_bytes, ahead);
         add_column(type, vectors, tokens, sums, tiles, k, x, x_stride);
     }
     UNROLLED_FOR (int v = 0; v < vectors; v++) {
