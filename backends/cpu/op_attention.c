@@ -129,7 +129,8 @@ static void find_span(const attention_job *a, const query_block *b, uint32_t sta
                                     .groups = c->groups,
                                     .group_width = c->group_width,
                                     .group_bytes = c->group_bytes,
-                                    .fetches_near = a->job->pass->device->fetches_near};
+                                    .fetches_near = a->job->pass->device->fetches_near,
+                                    .bypasses_cache = a->job->pass->bypasses_cache};
     const uint32_t first = block.first / PAGE, end = divide_up(block.end, PAGE);
     for (uint32_t page = first; page < end; page++) {
         const cached_head head = head_at(a, b, start + page * PAGE);

@@ -1,4 +1,4 @@
-/* Stands in for levels.c, which would ask the CPU. */
+/* Stands in for levels.c, which would ask the CPU, and with the linker's --wrap for a model that outgrows the cache. */
 #include "device.h"
 
 extern const cpu_kernels ONLY_KERNELS;
@@ -12,4 +12,11 @@ sprig_status choose_kernels(const char *wanted, const cpu_kernels **out, sprig_e
 bool should_fetch_near(void)
 {
     return FETCHES_NEAR;
+}
+
+/* NOLINTNEXTLINE(*-reserved-identifier, cert-dcl*): the linker chooses the name. */
+bool __wrap_should_bypass_cache(const sprig_executable *pass)
+{
+    (void)pass;
+    return true;
 }

@@ -54,7 +54,9 @@ def test_x86_blocks(level, tmp_path):
     built_with = "avx512" if level == "amx" else level
     kernels = compile_level("cc", built_with, tmp_path, "-O1", "-DKEEP_LOOPS", '-DSIMD_STAND_IN="x86_stand_in.h"')
     backend = [path for path in CPU.glob("*.c") if path.name != "levels.c"]
-    # A Zen 5 fetches near, with loops that a Zen 4 does not take.
-    for near in range(2 if level == "avx512zen" else 1):
-        choices = [f"-DONLY_KERNELS=kernels_{level}", f"-DFETCHES_NEAR={near}"]
+    # A Zen 5 fetches near, with loops that a Zen 4 does not take, and has others for models larger than any case here.
+    far, near = ["-DFETCHES_NEAR=0"], ["-DFETCHES_NEAR=1"]
+    bypassing = [*near, "-Wl,--wrap=should_bypass_cache"]
+    for fetching in (far, near, bypassing) if level == "avx512zen" else (far,):
+        choices = [f"-DONLY_KERNELS=kernels_{level}", *fetching]
         assert_conforms(link("cc", tmp_path, *backend, HERE / "only_level.c", *choices, kernels), level)

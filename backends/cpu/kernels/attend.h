@@ -18,8 +18,16 @@ typedef vi block_sums[QUERIES][VECTORS];
 
 /* What the compiler must know to unroll a block. */
 typedef struct variant {
-    int bits, tiles, queries;
+    int bits, tiles;
+    bool bypasses_cache; /* Only with lone tiles. */
+    int queries;
 } variant;
+
+INLINE variant with_queries(variant k, int queries)
+{
+    k.queries = queries;
+    return k;
+}
 
 /* Just under 2^15, which leaves room for rounding errors. */
 #define MOST_CODE 32700
@@ -74,18 +82,22 @@ INLINE void fetch_in_turn(fetcher *f, size_t bytes)
     if (__builtin_expect(f->at >= f->end, 0)) aim(f, f->span->next, f->span->next_count, 0);
 }
 
-INLINE ptrdiff_t distance_to_next(const cached_span *span, size_t page)
+/* The distance to the next page. What bypasses the other caches must last in the first, so it comes later if it can. */
+INLINE ptrdiff_t fetch_distance(variant k, const cached_span *span, size_t page)
 {
-    return ((page + 1) * PAGE_TILES < span->end_tile ? span->pages[page + 1] : span->next[0]) - span->pages[page];
+    const uint8_t *next = (page + 1) * PAGE_TILES < span->end_tile ? span->pages[page + 1] : span->next[0];
+    const ptrdiff_t distance = next - span->pages[page];
+    return k.bypasses_cache && distance == (ptrdiff_t)span->group_bytes && distance > NEAR_AHEAD ? NEAR_AHEAD
+                                                                                                 : distance;
 }
 
-INLINE void fetch_scales(fetcher *f, size_t page, size_t group)
+INLINE void fetch_scales(variant k, fetcher *f, size_t page, size_t group)
 {
     if (PAGES > 1) {
         fetch_in_turn(f, PAGE_SCALE_BYTES);
         return;
     }
-    const uint8_t *next = cached_group(f->span, page, group) + distance_to_next(f->span, page);
+    const uint8_t *next = cached_group(f->span, page, group) + fetch_distance(k, f->span, page);
     UNROLLED_FOR (size_t at = 0; at < PAGE_SCALE_BYTES; at += UNIT_BYTES)
         __builtin_prefetch(next + at, 0, 2);
 }
@@ -110,7 +122,9 @@ INLINE void add_step(variant k, block_sums sums, const uint8_t *first, size_t ti
         __asm__("" : "+r"(rows[q]));
     }
     UNROLLED_FOR (size_t pair = 0; pair < STEP / 2; pair++) {
-        if (PAGES == 1)
+        if (k.bypasses_cache)
+            __builtin_prefetch(tiles[0] + ahead + pair * pair_bytes, 0, 0);
+        else if (PAGES == 1)
             fetch_column(tiles, vectors, pair, pair_bytes, ahead, k.tiles == 1 && f && f->span->fetches_near);
         vi w[VECTORS];
         UNROLLED_FOR (int v = 0; v < vectors; v++) {

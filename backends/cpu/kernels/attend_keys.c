@@ -27,7 +27,7 @@ INLINE void score_block(variant k, const cached_span *span, size_t group, size_t
         for (size_t tile = first; tile < end; tile += PAGE_TILES) {
             const uint8_t *scales = cached_group(span, tile / PAGE_TILES, group);
             const uint8_t *codes = scales + PAGE_SCALE_BYTES + tile % PAGE_TILES * tile_bytes;
-            const ptrdiff_t ahead = f ? distance_to_next(span, tile / PAGE_TILES) : 0;
+            const ptrdiff_t ahead = f ? fetch_distance(k, span, tile / PAGE_TILES) : 0;
             float *out = scores + tile * TILE_ROWS;
             block_sums sums;
             if (start)
@@ -56,19 +56,18 @@ INLINE void score_block(variant k, const cached_span *span, size_t group, size_t
     }
 }
 
-INLINE void score_pages(int bits, int tiles, fetcher *f, tile_range seen, rounded_rows x, uint32_t queries,
-                        float *scores)
+INLINE void score_pages(variant k, fetcher *f, tile_range seen, rounded_rows x, uint32_t queries, float *scores)
 {
     const cached_span *span = f->span;
-    const size_t from = seen.first / tiles * tiles;
+    const size_t from = seen.first / k.tiles * k.tiles;
     for (size_t group = 0; group < span->groups; group++) {
         for (size_t page = from / PAGE_TILES; page * PAGE_TILES < seen.end; page++)
-            fetch_scales(f, page, group);
-        for (size_t tile = from; tile < from + PAGE_TILES && tile < seen.end; tile += tiles) {
+            fetch_scales(k, f, page, group);
+        for (size_t tile = from; tile < from + PAGE_TILES && tile < seen.end; tile += k.tiles) {
             for (uint32_t q = 0, count; q < queries; q += count) {
                 count = next_block(queries - q, QUERIES);
 #define SCORE(n)                                                                                                       \
-    score_block((variant){bits, tiles, n}, span, group, tile, seen.end, rows_from(x, q, group * span->group_width),    \
+    score_block(with_queries(k, n), span, group, tile, seen.end, rows_from(x, q, group * span->group_width),           \
                 scores + (size_t)q * SPAN_ROWS, q ? NULL : f)
                 WITH_CONSTANT(count, 1, QUERIES, SCORE);
             }
@@ -80,11 +79,14 @@ void AT_LEVEL(score_keys)(const cached_span *keys, rounded_rows queries, uint32_
 {
     fetcher f = start_fetching(keys);
     for (size_t page = keys->first_tile / PAGE_TILES; page * PAGE_TILES < keys->end_tile; page += PAGES) {
+        const tile_range seen = tiles_from(keys, page);
         if (keys->bits == 8)
-            score_pages(8, TILES, &f, tiles_from(keys, page), queries, count, scores);
-        else if (count <= MOST_LONE_QUERIES)
-            score_pages(16, 1, &f, tiles_from(keys, page), queries, count, scores);
+            score_pages((variant){.bits = 8, .tiles = TILES}, &f, seen, queries, count, scores);
+        else if (!ONE_STREAM || count > MOST_LONE_QUERIES)
+            score_pages((variant){.bits = 16, .tiles = TILES}, &f, seen, queries, count, scores);
+        else if (keys->bypasses_cache)
+            score_pages((variant){.bits = 16, .tiles = 1, .bypasses_cache = true}, &f, seen, queries, count, scores);
         else
-            score_pages(16, TILES, &f, tiles_from(keys, page), queries, count, scores);
+            score_pages((variant){.bits = 16, .tiles = 1}, &f, seen, queries, count, scores);
     }
 }

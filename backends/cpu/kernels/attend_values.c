@@ -56,24 +56,23 @@ INLINE void weigh_block(variant k, const value_group *group, size_t tile, rounde
     }
 }
 
-INLINE void weigh_tiles(int bits, int tiles, const value_group *group, size_t tile, const weighing *w, float *out,
-                        fetcher *f)
+INLINE void weigh_tiles(variant k, const value_group *group, size_t tile, const weighing *w, float *out, fetcher *f)
 {
     for (uint32_t q = 0, count; q < w->queries; q += count) {
         count = next_block(w->queries - q, QUERIES);
 #define WEIGH(n)                                                                                                       \
-    weigh_block((variant){bits, tiles, n}, group, tile, rows_from(w->room, q, 0), out + q * w->out_stride,             \
-                w->out_stride, q ? NULL : f)
+    weigh_block(with_queries(k, n), group, tile, rows_from(w->room, q, 0), out + q * w->out_stride, w->out_stride,     \
+                q ? NULL : f)
         WITH_CONSTANT(count, 1, QUERIES, WEIGH);
     }
 }
 
 /* A value's scale varies along the sum, so it goes into the weights. */
-INLINE void start_values(value_group *to, fetcher *f, size_t group, tile_range seen, const weighing *w)
+INLINE void start_values(variant k, value_group *to, fetcher *f, size_t group, tile_range seen, const weighing *w)
 {
     const cached_span *span = f->span;
     for (size_t page = seen.first / PAGE_TILES; page * PAGE_TILES < seen.end; page++)
-        fetch_scales(f, page, group);
+        fetch_scales(k, f, page, group);
     float scales[PAGES * PAGE];
     for (size_t tile = seen.first; tile < seen.end; tile++) {
         const float *from = (const float *)cached_group(span, tile / PAGE_TILES, group);
@@ -84,7 +83,7 @@ INLINE void start_values(value_group *to, fetcher *f, size_t group, tile_range s
     for (size_t q = 0; q < w->queries; q++)
         w->room.scales[q] =
             round_weights(w->room.codes + q * SPAN_ROWS + first, w->weights + q * SPAN_ROWS + first, scales, count);
-    to->ahead = distance_to_next(span, seen.first / PAGE_TILES);
+    to->ahead = fetch_distance(k, span, seen.first / PAGE_TILES);
     to->end = to->steps;
     for (size_t turn = seen.first; turn < seen.first + PAGE_TILES; turn++) {
         for (size_t tile = turn; tile < seen.end; tile += PAGE_TILES) {
@@ -94,26 +93,33 @@ INLINE void start_values(value_group *to, fetcher *f, size_t group, tile_range s
     }
 }
 
-void AT_LEVEL(weigh_values)(const cached_span *values, const weighing *w)
+INLINE void weigh_pages(variant k, const cached_span *values, const weighing *w)
 {
-    enum { BYTE_TILES = TILES < 2 ? TILES : 2 }; /* An int8 group has two. */
-    const size_t tiles = values->group_width / TILE_ROWS, blocked = w->queries > MOST_LONE_QUERIES ? tiles : 0;
+    const size_t tiles = values->group_width / TILE_ROWS;
     fetcher f = start_fetching(values);
     for (size_t page = values->first_tile / PAGE_TILES; page * PAGE_TILES < values->end_tile; page += PAGES) {
         for (size_t g = 0; g < values->groups; g++) {
             value_group group;
-            start_values(&group, &f, g, tiles_from(values, page), w);
+            start_values(k, &group, &f, g, tiles_from(values, page), w);
             float *out = w->out + g * values->group_width;
-            for (size_t tile = 0; tile < tiles;) {
-                const size_t count = values->bits == 8 ? BYTE_TILES : tile + TILES <= blocked ? TILES : 1;
-                if (values->bits == 8)
-                    weigh_tiles(8, BYTE_TILES, &group, tile, w, out, &f);
-                else if (count == TILES)
-                    weigh_tiles(16, TILES, &group, tile, w, out, &f);
-                else
-                    weigh_tiles(16, 1, &group, tile, w, out, &f);
-                tile += count;
-            }
+            size_t tile = 0;
+            for (; tile + k.tiles <= tiles; tile += k.tiles)
+                weigh_tiles(k, &group, tile, w, out, &f);
+            for (; k.bits == 16 && k.tiles > 1 && tile < tiles; tile++)
+                weigh_tiles((variant){.bits = 16, .tiles = 1}, &group, tile, w, out, &f);
         }
     }
+}
+
+void AT_LEVEL(weigh_values)(const cached_span *values, const weighing *w)
+{
+    enum { BYTE_TILES = TILES < 2 ? TILES : 2 }; /* An int8 group has two. */
+    if (values->bits == 8)
+        weigh_pages((variant){.bits = 8, .tiles = BYTE_TILES}, values, w);
+    else if (!ONE_STREAM || w->queries > MOST_LONE_QUERIES)
+        weigh_pages((variant){.bits = 16, .tiles = TILES}, values, w);
+    else if (values->bypasses_cache)
+        weigh_pages((variant){.bits = 16, .tiles = 1, .bypasses_cache = true}, values, w);
+    else
+        weigh_pages((variant){.bits = 16, .tiles = 1}, values, w);
 }

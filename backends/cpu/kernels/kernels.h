@@ -128,7 +128,7 @@ typedef struct cached_span {
     uint32_t next_count;                /* At least 1. */
     uint32_t bits, groups, group_width; /* 8 bits in groups of 32, or 16 in one group. */
     size_t group_bytes;
-    bool fetches_near;
+    bool fetches_near, bypasses_cache;
 } cached_span;
 
 /* out[q] += the sum over positions of weights[q][position] * value[position] */
